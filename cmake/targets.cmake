@@ -1,0 +1,46 @@
+# Warnings and sanitizers, for each of the project's own targets.
+function(lodc_target_defaults target)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${LODC_WARNINGS_AS_ERRORS}>:-Werror>
+    # GCC 12 raises these wrongly, inside std::string and Boost.Graph.
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+  if(LODC_SANITIZE)
+    set(flags -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+    target_compile_options(${target} PRIVATE ${flags} -fno-omit-frame-pointer)
+    target_link_options(${target} PRIVATE ${flags})
+  endif()
+endfunction()
+
+function(lodc_add_program name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE lodc::lodc)
+  lodc_target_defaults(${name})
+endfunction()
+
+function(lodc_configure_library)
+  # The layers sit at the top of the repository, and links give them their <lodc/...> paths.
+  set(include_dir ${PROJECT_BINARY_DIR}/include)
+  file(MAKE_DIRECTORY ${include_dir}/lodc)
+  foreach(entry IN LISTS LODC_LAYERS ITEMS lodc.h)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${entry} ${include_dir}/lodc/${entry} SYMBOLIC)
+  endforeach()
+  target_include_directories(lodc PUBLIC
+    $<BUILD_INTERFACE:${include_dir}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+  target_compile_features(lodc PUBLIC cxx_std_20)
+  target_link_libraries(lodc PUBLIC fmt::fmt PRIVATE
+    Boost::headers hwy::hwy lodc_deps::dnnl lodc_deps::zip nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB
+    ${CMAKE_DL_LIBS})
+  set_target_properties(lodc PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} VISIBILITY_INLINES_HIDDEN ON)
+  lodc_target_defaults(lodc)
+  # A parent project that names no build type should still get fast kernels.
+  target_compile_options(lodc PRIVATE -fno-semantic-interposition -fno-math-errno $<$<CONFIG:>:-O2>)
+  # Only loops over tensors gain from -O3; elsewhere it adds a third to the build time.
+  get_target_property(cold lodc SOURCES)
+  list(FILTER cold EXCLUDE REGEX "/operators/kernels/")
+  set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+  target_precompile_headers(lodc PRIVATE
+    <algorithm> <any> <cmath> <deque> <functional> <map> <memory> <optional> <span> <string> <unordered_map> <variant>
+    <vector> <fmt/format.h> <fmt/ranges.h>)
+endfunction()

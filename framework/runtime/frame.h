@@ -1,0 +1,50 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "lodc/framework/runtime/kernel_context.h"
+
+namespace lodc {
+
+/// Runs a Plan's stages: evaluates sizes, tests checks, lays out the arena and calls kernels. Whoever owns it has
+/// first put the addresses, extents and offsets of the inputs in `state`.
+class Frame {
+ public:
+  /// With `fixed_arena`, that memory is all that the frame ever uses.
+  Frame(const Plan& plan, int threads, std::optional<std::span<std::byte>> fixed_arena);
+
+  RunState state;
+
+  /// Evaluates the sizes that the inputs settle. Call it before either function below.
+  void begin();
+  /// The most arena that this run can need. A level that depends on data counts at its bound.
+  size_t arena_bound();
+  /// Fills `results` with a tensor for each fetch: one that owns its memory, or else a view of the arena.
+  void run(std::vector<LoDTensor>& results, bool owning);
+
+  bool in_arena(const std::byte* address) const;
+
+ private:
+  void evaluate_sizes(const Plan::Stage& stage);
+  void test_checks(const Plan::Stage& stage) const;
+  /// Places the stage's buffers, and returns where the highest ends.
+  int64_t lay_out(const Plan::Stage& stage, bool without_fetches);
+  void reserve(int64_t bytes, size_t stage, bool without_fetches);
+  void shape_results(std::vector<LoDTensor>& results, bool owning) const;
+  void invoke(const Plan::Call& call);
+  void measure(const Plan::Call& call);
+  void poison(const Plan::Call& call) const;
+  void require_finite(const Plan::Call& call) const;
+
+  const Plan& plan_;
+  bool fixed_;
+  std::span<std::byte> arena_;
+  Storage own_arena_;
+  std::vector<int64_t> begins_;
+  std::vector<int64_t> ends_;
+  std::vector<Offsets> measured_;
+};
+
+}  // namespace lodc

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "lodc/framework/base/error.h"
+
+namespace lodc {
+
+enum class DType : uint8_t { f32, f64, i32, i64, boolean };
+using enum DType;
+
+inline constexpr std::array all_dtypes{f32, f64, i32, i64, boolean};
+
+template <class T>
+concept Element = std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, int32_t> ||
+    std::is_same_v<T, int64_t> || std::is_same_v<T, bool>;
+
+template <Element T>
+inline constexpr DType dtype_of = std::is_same_v<T, float>     ? f32
+                                  : std::is_same_v<T, double>  ? f64
+                                  : std::is_same_v<T, int32_t> ? i32
+                                  : std::is_same_v<T, int64_t> ? i64
+                                                               : boolean;
+
+/// Calls `action` with a zero of the C++ type that `dtype` stands for.
+template <class Action>
+constexpr decltype(auto) visit_dtype(DType dtype, const Action& action) {
+  if (dtype == f32) return action(float{});
+  if (dtype == f64) return action(double{});
+  if (dtype == i32) return action(int32_t{});
+  if (dtype == i64) return action(int64_t{});
+  return action(bool{});
+}
+
+constexpr int64_t size_of(DType dtype) {
+  return visit_dtype(dtype, [](auto zero) { return static_cast<int64_t>(sizeof(zero)); });
+}
+constexpr bool is_float(DType dtype) { return dtype == f32 || dtype == f64; }
+constexpr bool is_integer(DType dtype) { return dtype == i32 || dtype == i64; }
+
+std::string to_string(DType dtype);
+std::optional<DType> parse_dtype(std::string_view name);
+
+class DTypeSet {
+ public:
+  constexpr DTypeSet(std::initializer_list<DType> dtypes) {
+    for (const DType dtype : dtypes) bits_ |= 1U << static_cast<unsigned>(dtype);
+  }
+  constexpr bool contains(DType dtype) const { return (bits_ >> static_cast<unsigned>(dtype) & 1U) != 0; }
+
+ private:
+  unsigned bits_ = 0;
+};
+
+inline constexpr DTypeSet float_types{f32, f64};
+inline constexpr DTypeSet integer_types{i32, i64};
+inline constexpr DTypeSet number_types{f32, f64, i32, i64};
+inline constexpr DTypeSet any_type{f32, f64, i32, i64, boolean};
+
+std::string to_string(DTypeSet set);
+
+}  // namespace lodc
+
+template <>
+struct fmt::formatter<lodc::DType> : lodc::TextFormatter {};
+template <>
+struct fmt::formatter<lodc::DTypeSet> : lodc::TextFormatter {};
