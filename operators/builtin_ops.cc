@@ -1,0 +1,42 @@
+#include "lodc/operators/builtin_ops.h"
+
+#include "lodc/framework/schema/op_registry.h"
+
+namespace lodc {
+
+const std::vector<OpFamily>& builtin_op_families() {
+  static const std::vector<OpFamily> families{
+      {"Arithmetic", arithmetic_ops},
+      {"Activations and other functions", activation_ops},
+      {"Comparisons and casts", logic_ops},
+      {"Constants", constant_ops},
+      {"Random numbers", random_ops},
+      {"Shapes and layout", layout_ops},
+      {"Reductions", reduce_ops},
+      {"Matrix products", matmul_ops},
+      {"Embeddings, gather and scatter", gather_ops},
+      {"Softmax", softmax_ops},
+      {"Losses", loss_ops},
+      {"Pooling over sequences", pool_ops},
+      {"Sequences", sequence_ops},
+      {"Index maps", index_map_ops},
+      {"Optimiser updates", update_ops},
+      {"Sub-blocks", call_ops},
+      {"Made by fusion", fused_ops},
+  };
+  return families;
+}
+
+OpRegistry& OpRegistry::global() {
+  // Never destroyed: a static Program may outlive any other static.
+  static OpRegistry* const registry = [] {
+    auto* filled = new OpRegistry;
+    for (const OpFamily& family : builtin_op_families()) {
+      for (OpSchema& schema : family.schemas()) filled->add(std::move(schema));
+    }
+    return filled;
+  }();
+  return *registry;
+}
+
+}  // namespace lodc

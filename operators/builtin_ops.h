@@ -1,0 +1,35 @@
+#pragma once
+
+#include <vector>
+
+#include "lodc/framework/schema/op_schema.h"
+
+namespace lodc {
+
+/// The built-in ops of one source file. They are listed by hand, since a linker may drop a static registrar.
+struct OpFamily {
+  const char* title;
+  std::vector<OpSchema> (*schemas)();
+};
+
+const std::vector<OpFamily>& builtin_op_families();
+
+std::vector<OpSchema> activation_ops();
+std::vector<OpSchema> arithmetic_ops();
+std::vector<OpSchema> call_ops();
+std::vector<OpSchema> constant_ops();
+std::vector<OpSchema> fused_ops();
+std::vector<OpSchema> gather_ops();
+std::vector<OpSchema> index_map_ops();
+std::vector<OpSchema> layout_ops();
+std::vector<OpSchema> logic_ops();
+std::vector<OpSchema> loss_ops();
+std::vector<OpSchema> matmul_ops();
+std::vector<OpSchema> pool_ops();
+std::vector<OpSchema> random_ops();
+std::vector<OpSchema> reduce_ops();
+std::vector<OpSchema> sequence_ops();
+std::vector<OpSchema> softmax_ops();
+std::vector<OpSchema> update_ops();
+
+}  // namespace lodc

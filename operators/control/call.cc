@@ -1,0 +1,34 @@
+#include "lodc/operators/control/block_support.h"
+#include "lodc/operators/op_support.h"
+
+namespace lodc {
+
+std::vector<OpSchema> call_ops() {
+  return {OpSchema("call", "Applies a sub-block to its inputs. It is inlined before it runs, so it costs nothing.")
+              .example("x = [3]; call(x, body={ (a: f32[1]) b = square(a) c = sum(a, b) return b, c }) -> [9], [12]")
+              .input("X", "The body's arguments.", {.list = true})
+              .output("Out", "The body's results.", {.list = true})
+              .required_attr("body", AttrKind::block)
+              .infer([](InferShapeContext& context) {
+                infer_from_block(context, "body", context.inputs("X"), "Out");
+                for (const OpDesc& op : context.block("body").ops) context.adopt_levels(op);
+              })
+              .cost([](const OpView& op, Cost& cost) {
+                cost = {};
+                for (const OpDesc& part : op.block("body").ops) cost += cost_of(op.program(), part);
+              })
+              .expand([](Expansion& e) { inline_body(e, e.inputs("X")); })};
+}
+
+std::vector<Var> call(const std::vector<Var>& inputs, const BlockBody& body, Location where) {
+  require(!inputs.empty(), "{}: call needs an input", where);
+  const Builder builder(inputs.front());
+  std::vector<Type> types;
+  std::ranges::transform(inputs, std::back_inserter(types), &Var::type);
+  const BuiltBlock block = builder.block(types, body);
+  std::vector<Var> arguments = inputs;
+  arguments.insert(arguments.end(), block.captures.begin(), block.captures.end());
+  return builder.append_op("call", {{"X", arguments}}, {{"body", block.id}}, {}, where).all();
+}
+
+}  // namespace lodc

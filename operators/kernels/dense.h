@@ -1,0 +1,124 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "lodc/operators/kernels/row_kernels.h"
+
+namespace lodc::kernels {
+
+/// c[m, n] = alpha * a * b, for row-major matrices whose rows lie `*_stride` apart.
+template <class T>
+struct Product {
+  const T* a;
+  const T* b;
+  T* c;
+  int64_t m, n, k;
+  int64_t a_stride, b_stride, c_stride;
+  bool transpose_a, transpose_b;
+  T alpha;
+
+  /// The product that gives only these rows and columns of c.
+  Product block(int64_t row, int64_t rows, int64_t column, int64_t columns) const {
+    Product part = *this;
+    if (k > 0) {
+      part.a += transpose_a ? row : row * a_stride;
+      part.b += transpose_b ? column * b_stride : column;
+    }
+    part.c += row * c_stride + column;
+    part.m = rows;
+    part.n = columns;
+    return part;
+  }
+};
+
+template <class T>
+void multiply(const Product<T>& p) {
+  const int64_t a_row = p.transpose_a ? 1 : p.a_stride;
+  const int64_t a_step = p.transpose_a ? p.a_stride : 1;
+  for (int64_t i = 0; i < p.m; ++i) {
+    T* out = p.c + i * p.c_stride;
+    std::fill_n(out, p.n, T{0});
+    if (p.transpose_b) {
+      for (int64_t j = 0; j < p.n; ++j) {
+        for (int64_t k = 0; k < p.k; ++k) out[j] += p.a[i * a_row + k * a_step] * p.b[j * p.b_stride + k];
+      }
+    } else {
+      for (int64_t k = 0; k < p.k; ++k)
+        reference::add_scaled(p.b + k * p.b_stride, p.a[i * a_row + k * a_step], p.n, out);
+    }
+    for (int64_t j = 0; j < p.n; ++j) out[j] *= p.alpha;
+  }
+}
+
+/// Copies `rows` runs of `bytes` each.
+inline void copy_runs(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t rows,
+                      int64_t bytes) {
+  for (int64_t r = 0; bytes > 0 && r < rows; ++r) std::copy_n(from + r * from_stride, bytes, to + r * to_stride);
+}
+
+/// Fills `to` with dimensions `dims`, in order, from elements that lie `strides` apart. Returns the end of `to`.
+template <class T>
+T* copy_strided(const T* from, const int64_t* dims, const int64_t* strides, int rank, T* to) {
+  if (rank > 1) {
+    for (int64_t k = 0; k < dims[0]; ++k) to = copy_strided(from + k * strides[0], dims + 1, strides + 1, rank - 1, to);
+    return to;
+  }
+  if (strides[0] == 1) return std::copy_n(from, dims[0], to);
+  for (int64_t k = 0; k < dims[0]; ++k) *to++ = from[k * strides[0]];
+  return to;
+}
+
+/// Copies rows `begin` to `end` of `rows` to the same rows of `out`; `fill` stands in where there is no row.
+template <class T>
+void gather_rows(const Rows<T>& rows, int64_t begin, int64_t end, T fill, T* out) {
+  for (int64_t k = begin; k < end; ++k) {
+    const T* row = rows.row(k);
+    if (rows.width == 1) {
+      out[k] = row != nullptr ? *row : fill;
+    } else if (row != nullptr) {
+      std::copy_n(row, rows.width, out + k * rows.width);
+    } else {
+      std::fill_n(out + k * rows.width, rows.width, fill);
+    }
+  }
+}
+
+/// Adds `scale` times row k to row `targets[k]` of `out`, in order, for each target that `accepts` takes.
+template <class T, class Accepts>
+void scatter_rows(const RowKernels<T>& kernels, const Rows<T>& rows, const int64_t* targets, const Accepts& accepts,
+                  T scale, T* out) {
+  for (int64_t k = 0; k < rows.count; ++k) {
+    const T* row = rows.row(k);
+    if (row == nullptr || !accepts(targets[k])) continue;
+    if (rows.width == 1) {
+      reference::add_scaled(row, scale, 1, out + targets[k]);
+    } else {
+      kernels.add_scaled(row, scale, rows.width, out + targets[k] * rows.width);
+    }
+  }
+}
+
+/// out[r, c] = x[index[r, c], c], for `rows` rows of index.
+template <class T>
+void take_elements(const T* x, int64_t height, int64_t width, const int64_t* index, int64_t rows, T* out) {
+  for (int64_t k = 0; k < rows * width; k += width) {
+    for (int64_t c = 0; c < width; ++c)
+      out[k + c] = in_range(index[k + c], height) ? x[index[k + c] * width + c] : T{0};
+  }
+}
+
+/// Clears rows `begin` to `end` of `out`, and does out[index[r, c], c] += x[r, c] for those rows.
+template <class T>
+void scatter_elements(const T* x, int64_t rows, int64_t width, const int64_t* index, int64_t begin, int64_t end,
+                      T* out) {
+  std::fill(out + begin * width, out + end * width, T{0});
+  for (int64_t k = 0; k < rows * width; k += width) {
+    for (int64_t c = 0; c < width; ++c) {
+      const int64_t row = index[k + c];
+      if (row >= begin && row < end) reference::add_scaled(x + k + c, T{1}, 1, out + row * width + c);
+    }
+  }
+}
+
+}  // namespace lodc::kernels

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "lodc/operators/kernels/scalar.h"
+
+// Every function that a map can apply: its name, number of arguments, whether it is defined for integers, and its
+// scalar and vector forms over a, b and c. A truth value is 0 or 1. Only vector_kernels.cc expands the last column.
+// clang-format off
+#define LODC_OPCODES(X)                                                                                    \
+  X(copy,       1, true,  a,                                        a)                                     \
+  X(add,        2, true,  wrapping(a) + wrapping(b),                Add(a, b))                             \
+  X(sub,        2, true,  wrapping(a) - wrapping(b),                Sub(a, b))                             \
+  X(mul,        2, true,  wrapping(a) * wrapping(b),                Mul(a, b))                             \
+  X(mul_add,    3, true,  wrapping(a) * wrapping(b) + wrapping(c),  MulAdd(a, b, c))                       \
+  X(div,        2, false, a / b,                                    Div(a, b))                             \
+  X(min,        2, true,  smaller(a, b),                            smaller(a, b))                         \
+  X(max,        2, true,  larger(a, b),                             larger(a, b))                          \
+  X(abs,        1, true,  a <= 0 ? 0 - wrapping(a) : wrapping(a),   Abs(a))                                \
+  X(floor,      1, false, std::floor(a),                            Floor(a))                              \
+  X(sqrt,       1, false, std::sqrt(a),                             Sqrt(a))                               \
+  X(exp,        1, false, std::exp(a),                              exp(a))                                \
+  X(log,        1, false, std::log(a),                              log(a))                                \
+  X(log1p,      1, false, std::log1p(a),                            log1p(a))                              \
+  X(tanh,       1, false, std::tanh(a),                             tanh(a))                               \
+  X(sigmoid,    1, false, 1 / (1 + std::exp(-a)),                   sigmoid(a))                            \
+  X(erf,        1, false, std::erf(a),                              erf(a))                                \
+  X(sin,        1, false, std::sin(a),                              by_lane<Opcode::sin>(a, a))            \
+  X(cos,        1, false, std::cos(a),                              by_lane<Opcode::cos>(a, a))            \
+  X(pow,        2, false, std::pow(a, b),                           by_lane<Opcode::pow>(a, b))            \
+  X(less,       2, true,  a < b,                                    truth(Lt(a, b)))                       \
+  X(less_equal, 2, true,  a <= b,                                   truth(Le(a, b)))                       \
+  X(equal,      2, true,  a == b,                                   truth(Eq(a, b)))                       \
+  X(select,     3, true,  a != 0 ? b : c,                           IfThenElse(Eq(a, splat(0)), c, b))
+// clang-format on
+
+namespace lodc::kernels {
+
+#define LODC_NAME(name, arity, integers, scalar, vector) name,
+enum class Opcode : uint8_t { LODC_OPCODES(LODC_NAME) count };
+#undef LODC_NAME
+
+inline constexpr int opcode_count = static_cast<int>(Opcode::count);
+
+template <Opcode Code, class T>
+T apply_scalar([[maybe_unused]] T a, [[maybe_unused]] T b, [[maybe_unused]] T c) {
+#define LODC_SCALAR(name, arity, integers, scalar, vector) \
+  if constexpr (Code == Opcode::name && ((integers) || std::is_floating_point_v<T>)) return static_cast<T>(scalar);
+  LODC_OPCODES(LODC_SCALAR)
+#undef LODC_SCALAR
+  return 0;
+}
+
+/// The widest vector, in elements. A value that is the same along a row is held this many times.
+inline constexpr int64_t max_lanes = 16;
+
+/// Element (r, c) is at `data[r * stride + (c & mask)]`: a mask of 0 repeats a value along each row.
+template <class T>
+struct TileView {
+  const T* data;
+  int64_t stride;
+  int64_t mask;
+};
+
+/// One opcode over a block of elements. Arguments that the opcode does not take repeat the first.
+template <class T>
+struct Tile {
+  T* out;
+  int64_t out_stride;
+  TileView<T> a, b, c;
+  int64_t rows, columns;
+};
+
+template <class T>
+using TileFunction = void (*)(const Tile<T>&);
+
+template <Opcode Code, class T>
+void scalar_tile(const Tile<T>& tile) {
+  for (int64_t r = 0; r < tile.rows; ++r) {
+    for (int64_t c = 0; c < tile.columns; ++c) {
+      const auto at = [&](const TileView<T>& view) { return view.data[r * view.stride + (c & view.mask)]; };
+      tile.out[r * tile.out_stride + c] = apply_scalar<Code>(at(tile.a), at(tile.b), at(tile.c));
+    }
+  }
+}
+
+#define LODC_TILE(name, arity, integers, scalar, vector) scalar_tile<Opcode::name, T>,
+template <class T>
+inline constexpr TileFunction<T> scalar_tiles[opcode_count] = {LODC_OPCODES(LODC_TILE)};
+#undef LODC_TILE
+
+}  // namespace lodc::kernels

@@ -1,0 +1,221 @@
+#include "lodc/operators/kernels/vector_kernels.h"
+
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
+
+// Scalable vectors cannot be array elements, and the oldest x86 sets are not worth their build time.
+#ifndef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
+#endif
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "lodc/operators/kernels/vector_kernels.cc"
+#include <hwy/foreach_target.h>
+
+// These must follow foreach_target.h, which includes this file once for each instruction set.
+#include <hwy/highway.h>
+
+#include "lodc/operators/kernels/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lodc::kernels::HWY_NAMESPACE {
+namespace {
+
+template <Opcode Code>
+HWY_INLINE V apply_vector([[maybe_unused]] V a, [[maybe_unused]] V b, [[maybe_unused]] V c) {
+#define LODC_VECTOR(name, arity, integers, scalar, vector) \
+  if constexpr (Code == Opcode::name) return vector;
+  LODC_OPCODES(LODC_VECTOR)
+#undef LODC_VECTOR
+}
+
+template <Opcode Code, int Arity>
+void vector_tile(const Tile<float>& given) {
+  const Tile<float> tile = given;  // a local cannot alias the stores, so it stays in registers
+  for (int64_t r = 0; r < tile.rows; ++r) {
+    const float* a = tile.a.data + r * tile.a.stride;
+    const float* b = tile.b.data + r * tile.b.stride;
+    const float* c = tile.c.data + r * tile.c.stride;
+    float* out = tile.out + r * tile.out_stride;
+    int64_t k = 0;
+    for (; k + lanes <= tile.columns; k += lanes) {
+      const V x = LoadU(d, a + (k & tile.a.mask));
+      const V y = Arity > 1 ? LoadU(d, b + (k & tile.b.mask)) : x;
+      const V z = Arity > 2 ? LoadU(d, c + (k & tile.c.mask)) : x;
+      StoreU(apply_vector<Code>(x, y, z), d, out + k);
+    }
+    if (const int64_t rest = tile.columns - k; rest > 0) {
+      const V x = load_first(a + (k & tile.a.mask), rest);
+      const V y = Arity > 1 ? load_first(b + (k & tile.b.mask), rest) : x;
+      const V z = Arity > 2 ? load_first(c + (k & tile.c.mask), rest) : x;
+      store_first(apply_vector<Code>(x, y, z), out + k, rest);
+    }
+  }
+}
+
+#define LODC_TILE(name, arity, integers, scalar, vector) vector_tile<Opcode::name, arity>,
+constexpr TileFunction<float> tiles[opcode_count] = {LODC_OPCODES(LODC_TILE)};
+#undef LODC_TILE
+
+template <Fold Kind>
+HWY_INLINE V fold_pair(V a, V b) {
+  if constexpr (Kind == Fold::sum) return Add(a, b);
+  return Kind == Fold::max ? larger(b, a) : smaller(b, a);
+}
+
+/// Up to a vector of elements, with `fill` in the other lanes.
+HWY_INLINE V load_or(const float* from, int64_t count, float fill) {
+  return count >= lanes ? LoadU(d, from) : IfThenElse(FirstN(d, count), load_first(from, count), splat(fill));
+}
+
+HWY_INLINE void store_up_to(V x, float* to, int64_t count) {
+  if (count >= lanes) return StoreU(x, d, to);
+  store_first(x, to, count);
+}
+
+template <Fold Kind>
+HWY_INLINE float fold_lanes(V x) {
+  if constexpr (Kind == Fold::sum) return GetLane(SumOfLanes(d, x));
+  if (!AllFalse(d, nan_lanes(x))) return std::numeric_limits<float>::quiet_NaN();
+  return GetLane(Kind == Fold::max ? MaxOfLanes(d, x) : MinOfLanes(d, x));
+}
+
+/// Long sums go in blocks of this many terms, so that rounding error does not grow with the length.
+constexpr int64_t block_terms = 256;
+
+template <Fold Kind>
+float fold_as(const float* x, int64_t count) {
+  constexpr int chains = 4;
+  constexpr float start = identity<float>(Kind);
+  double total = start;
+  for (int64_t k = 0; k < count;) {
+    const int64_t end = std::min(count, k + block_terms * chains * lanes);
+    V parts[chains] = {splat(start), splat(start), splat(start), splat(start)};
+    for (; k + chains * lanes <= end; k += chains * lanes) {
+      for (int j = 0; j < chains; ++j) parts[j] = fold_pair<Kind>(parts[j], LoadU(d, x + k + j * lanes));
+    }
+    for (; k < end; k += lanes) parts[0] = fold_pair<Kind>(parts[0], load_or(x + k, end - k, start));
+    const V all = fold_pair<Kind>(fold_pair<Kind>(parts[0], parts[1]), fold_pair<Kind>(parts[2], parts[3]));
+    total = reference::fold_pair<double>(Kind, total, fold_lanes<Kind>(all));
+  }
+  return static_cast<float>(total);
+}
+
+float fold(Fold kind, const float* x, int64_t count) {
+  if (kind == Fold::sum) return fold_as<Fold::sum>(x, count);
+  return kind == Fold::max ? fold_as<Fold::max>(x, count) : fold_as<Fold::min>(x, count);
+}
+
+/// Folds `Vectors` vectors' worth of columns, held in registers. Only a single vector may be partial.
+template <Fold Kind, int Vectors>
+HWY_INLINE void fold_columns(const Rows<float>& rows, int64_t first, float scale, float* out) {
+  const int64_t width = Vectors == 1 ? rows.width - first : lanes;
+  V totals[Vectors];
+  for (V& total : totals) total = splat(identity<float>(Kind));
+  for (int64_t k = 0; k < rows.count;) {
+    V parts[Vectors];
+    for (V& part : parts) part = splat(identity<float>(Kind));
+    for (const int64_t end = std::min(rows.count, k + block_terms); k < end; ++k) {
+      const float* row = rows.row(k);
+      if (row == nullptr) continue;
+      for (int j = 0; j < Vectors; ++j)
+        parts[j] = fold_pair<Kind>(parts[j], load_or(row + first + j * lanes, width, 0));
+    }
+    for (int j = 0; j < Vectors; ++j) totals[j] = fold_pair<Kind>(totals[j], parts[j]);
+  }
+  for (int j = 0; j < Vectors; ++j) store_up_to(Mul(totals[j], splat(scale)), out + first + j * lanes, width);
+}
+
+template <Fold Kind>
+void fold_rows_as(const Rows<float>& rows, float scale, float* out) {
+  int64_t first = 0;
+  for (; first + 8 * lanes <= rows.width; first += 8 * lanes) fold_columns<Kind, 8>(rows, first, scale, out);
+  for (; first + 3 * lanes <= rows.width; first += 3 * lanes) fold_columns<Kind, 3>(rows, first, scale, out);
+  for (; first < rows.width; first += lanes) fold_columns<Kind, 1>(rows, first, scale, out);
+}
+
+void fold_rows(Fold kind, const Rows<float>& rows, float scale, float* out) {
+  if (kind == Fold::sum) return fold_rows_as<Fold::sum>(rows, scale, out);
+  (kind == Fold::max ? fold_rows_as<Fold::max> : fold_rows_as<Fold::min>)(rows, scale, out);
+}
+
+void argmax_rows(const Rows<float>& rows, int64_t first, int64_t* out) {
+  if (rows.count > std::numeric_limits<int32_t>::max()) return reference::argmax_rows(rows, first, out);
+  const RebindToSigned<D> ints;
+  for (int64_t column = 0; column < rows.width; column += lanes) {
+    const int64_t width = std::min(lanes, rows.width - column);
+    V top = load_or(rows.data + column, width, 0);
+    auto best = Zero(ints);
+    for (int64_t k = 1; k < rows.count; ++k) {
+      const V x = load_or(rows.data + k * rows.stride + column, width, 0);
+      const Mask<D> stays = Or(Le(x, top), nan_lanes(top));
+      top = IfThenElse(stays, top, x);
+      best = IfThenElse(RebindMask(ints, stays), best, Set(ints, static_cast<int32_t>(k)));
+    }
+    int32_t positions[lanes];
+    StoreU(best, ints, positions);
+    for (int64_t c = 0; c < width; ++c) out[column + c] = first + positions[c];
+  }
+}
+
+void add_scaled(const float* x, float scale, int64_t count, float* out) {
+  int64_t k = 0;
+  for (; k + lanes <= count; k += lanes) StoreU(MulAdd(LoadU(d, x + k), splat(scale), LoadU(d, out + k)), d, out + k);
+  if (const int64_t rest = count - k; rest > 0) {
+    store_first(MulAdd(load_first(x + k, rest), splat(scale), load_first(out + k, rest)), out + k, rest);
+  }
+}
+
+void softmax(const float* x, int64_t count, bool logarithm, float* out) {
+  const V top = splat(fold_as<Fold::max>(x, count));
+  double total = 0;
+  for (int64_t k = 0; k < count;) {
+    V part = Zero(d);
+    for (const int64_t end = std::min(count, k + block_terms * lanes); k < end; k += lanes) {
+      const V shifted = Sub(load_or(x + k, count - k, -infinity), top);
+      const V power = exp(shifted);
+      part = Add(part, power);
+      store_up_to(logarithm ? shifted : power, out + k, count - k);
+    }
+    total += fold_lanes<Fold::sum>(part);
+  }
+  const V sum = splat(static_cast<float>(total));
+  const V correction = logarithm ? log(sum) : Div(splat(1), sum);
+  for (int64_t k = 0; k < count; k += lanes) {
+    const V value = load_or(out + k, count - k, 0);
+    store_up_to(logarithm ? Sub(value, correction) : Mul(value, correction), out + k, count - k);
+  }
+}
+
+}  // namespace
+
+const RowKernels<float>* row_table() {
+  static constexpr RowKernels<float> table{tiles, fold, fold_rows, argmax_rows, add_scaled, softmax};
+  return &table;
+}
+
+}  // namespace lodc::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lodc::kernels {
+
+HWY_EXPORT(row_table);
+
+const RowKernels<float>& vector_rows() { return *HWY_DYNAMIC_DISPATCH(row_table)(); }
+
+FlushSubnormals::FlushSubnormals(bool active) : active_(active) {
+#ifdef __SSE__
+  constexpr unsigned flush_and_read_as_zero = 0x8040;
+  if (active_) _mm_setcsr((saved_ = _mm_getcsr()) | flush_and_read_as_zero);
+#endif
+}
+
+FlushSubnormals::~FlushSubnormals() {
+#ifdef __SSE__
+  if (active_) _mm_setcsr(saved_);
+#endif
+}
+
+}  // namespace lodc::kernels
+#endif

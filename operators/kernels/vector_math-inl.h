@@ -1,0 +1,119 @@
+// Vector functions that are right over the whole range of float, NaN and infinities included. Highway's own are
+// right only inside stated ranges. Highway compiles this file once for each instruction set, hence the guard.
+#if defined(LODC_VECTOR_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LODC_VECTOR_MATH_INL_H
+#undef LODC_VECTOR_MATH_INL_H
+#else
+#define LODC_VECTOR_MATH_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include "lodc/operators/kernels/opcodes.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lodc::kernels::HWY_NAMESPACE {
+
+using namespace hwy::HWY_NAMESPACE;  // NOLINT(google-build-using-namespace): the opcode table names its functions bare
+
+using D = CappedTag<float, max_lanes>;
+using V = Vec<D>;
+inline constexpr D d;
+inline constexpr auto lanes = static_cast<int64_t>(MaxLanes(d));
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE V splat(float x) { return Set(d, x); }
+HWY_INLINE V truth(Mask<D> mask) { return IfThenElseZero(mask, splat(1)); }
+HWY_INLINE Mask<D> nan_lanes(V x) { return Not(Eq(x, x)); }
+HWY_INLINE V larger(V a, V b) { return IfThenElse(Or(Gt(a, b), nan_lanes(a)), a, b); }
+HWY_INLINE V smaller(V a, V b) { return IfThenElse(Or(Lt(a, b), nan_lanes(a)), a, b); }
+
+/// The first `count` lanes from memory, and zeros after them. Nothing past them is touched.
+HWY_INLINE V load_first(const float* from, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float padded[lanes] = {};
+  std::copy_n(from, count, padded);
+  return LoadU(d, padded);
+#else
+  return MaskedLoad(FirstN(d, count), d, from);
+#endif
+}
+
+HWY_INLINE void store_first(V x, float* to, int64_t count) {
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float padded[lanes];
+  StoreU(x, d, padded);
+  std::copy_n(padded, count, to);
+#else
+  BlendedStore(x, FirstN(d, count), d, to);
+#endif
+}
+
+/// c0 + c1 x + c2 x² + ...
+template <class... Rest>
+HWY_INLINE V polynomial(V x, float c0, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(c0);
+  } else {
+    return MulAdd(polynomial(x, rest...), x, splat(c0));
+  }
+}
+
+HWY_INLINE V exp(V x) {
+  constexpr float overflow = 88.72283F;
+  const V in_range = Exp(d, Max(Min(x, splat(overflow)), splat(-104)));
+  return IfThenElse(Le(x, splat(overflow)), in_range, Mul(x, splat(infinity)));
+}
+
+HWY_INLINE V log(V x) {
+  const V outside = IfThenElse(Eq(x, Zero(d)), splat(-infinity), Sqrt(x));  // the root is NaN or infinite as needed
+  return IfThenElse(And(Gt(x, Zero(d)), Lt(x, splat(infinity))), Log(d, x), outside);
+}
+
+HWY_INLINE V log1p(V x) {
+  // The quotient makes up for what 1 + x rounded away.
+  const V shifted = Add(x, splat(1));
+  const V corrected = Mul(log(shifted), Div(x, Sub(shifted, splat(1))));
+  return IfThenElse(Or(Eq(shifted, splat(1)), Eq(x, splat(infinity))), x, corrected);
+}
+
+HWY_INLINE V sigmoid(V x) { return Div(splat(1), Add(splat(1), exp(Neg(x)))); }
+
+/// Clamps to [-limit, limit], and keeps a NaN.
+HWY_INLINE V clamp(V x, float limit) { return IfThenElse(Gt(Abs(x), splat(limit)), CopySign(splat(limit), x), x); }
+
+// The coefficients below are least-squares fits, reweighted towards equal relative error.
+
+HWY_INLINE V tanh(V x) {
+  const V bounded = clamp(x, 9);
+  const V square = Mul(bounded, bounded);
+  const V top = polynomial(square, 1.0F, 0.133839801F, 0.00349899638F, 2.06612676e-05F, 1.34198279e-08F);
+  const V bottom = polynomial(square, 1.0F, 0.46717301F, 0.0258902069F, 0.000329103874F, 7.80473215e-07F);
+  return clamp(Div(Mul(bounded, top), bottom), 1);
+}
+
+HWY_INLINE V erf(V x) {
+  const V bounded = clamp(x, 4);
+  const V square = Mul(bounded, bounded);
+  const V top =
+      polynomial(square, 1.12837923F, 0.192935333F, 0.0530194826F, 0.00385641796F, 0.000283824163F, 1.98987982e-06F);
+  const V bottom = polynomial(square, 1.0F, 0.504317284F, 0.115096264F, 0.0151539352F, 0.00117875938F, 3.74130504e-05F);
+  return IfThenElse(Gt(Abs(x), splat(3.85F)), CopySign(splat(1), x), clamp(Div(Mul(bounded, top), bottom), 1));
+}
+
+/// For functions too rare to be worth a vector form.
+template <Opcode Code>
+HWY_INLINE V by_lane(V a, V b) {
+  float left[lanes];
+  float right[lanes];
+  StoreU(a, d, left);
+  StoreU(b, d, right);
+  for (int64_t k = 0; k < lanes; ++k) left[k] = apply_scalar<Code>(left[k], right[k], 0.0F);
+  return LoadU(d, left);
+}
+
+}  // namespace lodc::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
