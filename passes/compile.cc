@@ -1,0 +1,129 @@
+#include "lodc/passes/compile.h"
+
+#include <algorithm>
+
+#include "lodc/framework/base/names.h"
+#include "lodc/framework/graph/prune.h"
+#include "lodc/framework/ir/builder.h"
+#include "lodc/framework/ir/verifier.h"
+#include "lodc/passes/lower/lower.h"
+#include "lodc/passes/optimize/passes.h"
+
+namespace lodc {
+namespace {
+
+/// A pass over the program, or, from `lower` on, over the plan.
+struct Step {
+  std::string name;
+  std::function<void(Program&)> on_program;
+  void (*on_plan)(Plan&) = nullptr;
+  /// Without it there is no plan, so it runs at -O0 too and cannot be switched off.
+  bool required = false;
+  bool from_user = false;
+};
+
+std::vector<Step> builtin_steps() {
+  return {
+      {"prune", prune, nullptr, true},
+      {"expand", expand_composites, nullptr, true},
+      {"simplify", simplify},
+      {"fold_constants", fold_constants},
+      {"common_subexpressions", merge_common_subexpressions},
+      {"dead_code", remove_dead_code},
+      {"sparse_gradients", keep_gradients_sparse},
+      {"fuse_lookups", fuse_lookups},
+      {"fuse_pointwise", fuse_pointwise},
+      {"fuse_epilogues", fuse_epilogues},
+      {"isolate_outputs", isolate_outputs, nullptr, true},
+      {"schedule", schedule},
+      {"lower", nullptr, nullptr, true},
+      {"in_place", nullptr, share_buffers},
+      {"plan_memory", nullptr, plan_memory},
+  };
+}
+
+bool optimizes(const CompileOptions& options) { return options.optimize && !options.check_finite; }
+
+std::vector<Step>::iterator find_step(std::vector<Step>& steps, const std::string& name) {
+  const auto step = std::ranges::find(steps, name, &Step::name);
+  if (step != steps.end()) return step;
+  std::vector<std::string> names;
+  std::ranges::transform(steps, std::back_inserter(names), &Step::name);
+  fail("there is no pass {}; the passes are {}", spell(name), fmt::join(names, ", "));
+}
+
+std::vector<Step> steps_for(const CompileOptions& options) {
+  std::vector<Step> steps = builtin_steps();
+  for (const Pass& pass : options.passes) {
+    require(pass.run && std::ranges::count(steps, pass.name, &Step::name) == 0,
+            "the pass {} needs a function and a name of its own", spell(pass.name));
+    auto place = find_step(steps, pass.after) + 1;
+    require(place <= find_step(steps, "isolate_outputs"), "the pass {} must come before isolate_outputs", pass.name);
+    while (place->from_user) ++place;
+    steps.insert(place, {pass.name, pass.run, nullptr, false, true});
+  }
+  for (const std::string& name : options.disable) {
+    require(!find_step(steps, name)->required, "the pass {} cannot be switched off", name);
+  }
+  std::erase_if(steps, [&](const Step& step) {
+    return !step.required && (!optimizes(options) || std::ranges::count(options.disable, step.name) > 0);
+  });
+  return steps;
+}
+
+std::shared_ptr<const Plan> initializer_plan(const VarDesc& var, uint64_t seed) {
+  Program program;
+  program.seed = seed;
+  program.outputs = {{var.name, program.append(initializer_op(var)).outputs.front().front()}};
+  expand_composites(program);
+  isolate_outputs(program);
+  auto plan = std::make_shared<Plan>();
+  plan->program = std::move(program);
+  lower(*plan, Device::cpu);
+  return plan;
+}
+
+}  // namespace
+
+std::vector<std::string> pass_names(const CompileOptions& options) {
+  std::vector<std::string> names;
+  std::ranges::transform(steps_for(options), std::back_inserter(names), &Step::name);
+  return names;
+}
+
+std::shared_ptr<const Plan> compile(const Program& program, const CompileOptions& options) {
+  const auto plan = std::make_shared<Plan>();
+  Program& work = plan->program = with_outputs(program, options.fetch);
+  const std::vector<Output> fetches = work.outputs;
+  if (options.inference) switch_to_inference(work);
+
+  bool expanded = false;
+  for (const Step& step : steps_for(options)) {
+    if (step.on_program) {
+      with_place("in the pass " + step.name, [&] {
+        step.on_program(work);
+        if (options.verify || step.from_user) verify(work);
+        if (step.from_user && expanded) expand_composites(work);
+      });
+      expanded = expanded || step.name == "expand";
+    } else if (step.on_plan != nullptr) {
+      step.on_plan(*plan);
+    } else {
+      lower(*plan, optimizes(options) ? Device::cpu : Device::reference);
+    }
+    if (options.dump) options.dump(step.name, step.on_program ? to_string(work) : to_string(*plan));
+  }
+
+  plan->check_finite = options.check_finite;
+  for (size_t k = 0; k < fetches.size(); ++k) plan->fetches.at(k).var = fetches[k].var;
+  for (const VarId feed : program.arguments(VarKind::feed)) {
+    if (!work.find(program.var(feed).name + "#0")) plan->unused_feeds.push_back(program.var(feed).name);
+  }
+  for (Plan::Parameter& parameter : plan->parameters) {
+    const VarDesc& var = work.var(plan->values[parameter.value].var);
+    if (var.initializer) parameter.initializer = initializer_plan(var, work.seed);
+  }
+  return plan;
+}
+
+}  // namespace lodc

@@ -1,0 +1,35 @@
+#pragma once
+
+// The passes that take a Program of primitive ops to a Plan.
+
+#include "lodc/framework/runtime/plan.h"
+
+namespace lodc {
+
+/// Adds copies so that each output and update has memory of its own, which a call writes.
+void isolate_outputs(Program& program);
+
+/// Orders the ops: sources just before their first use, and updates last, where they can be made in place.
+void schedule(Program& program);
+
+/// Fills the plan's tables from its program: a call for each op, and buffers that lie one above the other.
+void lower(Plan& plan, Device device);
+
+/// Lets results overwrite inputs that are read no more, parameters included once nothing can fail.
+void share_buffers(Plan& plan);
+
+/// Lets buffers that are never live together use the same part of the arena.
+void plan_memory(Plan& plan);
+
+/// The first and last call during which a buffer holds something.
+struct Lifetime {
+  int first;
+  int last;
+};
+/// By buffer. What a run returns or stores lives past the last call.
+std::vector<Lifetime> lifetimes(const Plan& plan);
+
+/// Makes each buffer of the arena start where the one before it ends.
+void stack_buffers(Plan& plan);
+
+}  // namespace lodc

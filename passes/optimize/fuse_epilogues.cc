@@ -1,0 +1,49 @@
+#include "lodc/framework/graph/rewriter.h"
+#include "lodc/operators/pointwise/pointwise.h"
+#include "lodc/operators/pointwise/region.h"
+#include "lodc/passes/optimize/passes.h"
+
+namespace lodc {
+namespace {
+
+/// True if the map reads its `index`-th input element by element, in the input's own type.
+bool reads_in_step(const Rewriter& r, const Var& input, size_t index) {
+  if (input.shape() != r.output("Out").shape()) return false;
+  if (!r.is("fused_map")) return compute_type(r.program(), r.op()) == input.dtype();
+  const Block& body = r.view().block("body");
+  const auto gathers = [&](const OpDesc& op) {
+    return op.type() == "take_rows" && op.input("X")[0] == body.arguments[index];
+  };
+  return compute_type(r.program(), body.ops.back()) == input.dtype() && std::ranges::none_of(body.ops, gathers);
+}
+
+void absorb_product(Rewriter& r) {
+  // An update is left alone, because a fused product cannot write in place.
+  if (r.op().provenance.role == Role::update) return;
+  if (!r.is("fused_map") && (r.is("take_rows") || !fits_region(r.program(), r.op()))) return;
+  std::vector<Var> inputs = vars_of(r.program(), flatten(r.op().inputs));
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    const auto product = r.producer(inputs[index], "matmul");
+    if (!product || inputs[index].rank() != 2 || r.uses(inputs[index]) != 1 || !reads_in_step(r, inputs[index], index))
+      continue;
+    const Builder builder = r.builder();
+    const BuiltBlock body = builder.block({inputs[index].type()}, [&](const std::vector<Var>& arguments) {
+      inputs[index] = arguments.front();
+      return r.is("fused_map") ? builder.inline_block(r.attr<BlockId>("body"), inputs)
+                               : builder.clone_op(r.op(), inputs).all();
+    });
+    Attributes attributes{{"body", body.id}};
+    for (const char* name : {"transpose_X", "transpose_Y", "alpha"})
+      attributes.push_back({name, product->op().attribute(name)});
+    const Inputs operands{{"X", product->input("X")}, {"Y", product->input("Y")}, {"Extra", body.captures}};
+    return r.replace(builder.append_op("fused_matmul", operands, attributes).all());
+  }
+}
+
+}  // namespace
+
+void fuse_epilogues(Program& program) {
+  if (rewrite(program, absorb_product)) remove_dead_code(program);
+}
+
+}  // namespace lodc

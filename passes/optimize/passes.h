@@ -1,0 +1,28 @@
+#pragma once
+
+// The passes over a Program. compile.cc gives their order.
+
+#include "lodc/framework/ir/program.h"
+
+namespace lodc {
+
+/// Replaces composite ops by their expansions until only primitives are left.
+void expand_composites(Program& program);
+/// Drops the ops that no output or update needs.
+void remove_dead_code(Program& program);
+/// Drops ops that change nothing, and merges pairs that one op can do.
+void simplify(Program& program);
+/// Runs small ops whose inputs are all constants now.
+void fold_constants(Program& program);
+/// Keeps one of each set of ops with the same type, inputs and attributes.
+void merge_common_subexpressions(Program& program);
+/// Keeps the gradient of a lookup from becoming a tensor the size of its table.
+void keep_gradients_sparse(Program& program);
+/// Has pooling, gathers and scatters read rows through an index instead of from a gathered copy.
+void fuse_lookups(Program& program);
+/// Groups pointwise ops into `fused_map`s.
+void fuse_pointwise(Program& program);
+/// Joins a matrix product to the pointwise ops that alone read it.
+void fuse_epilogues(Program& program);
+
+}  // namespace lodc
