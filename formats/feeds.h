@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "lodc/formats/file.h"
+#include "lodc/framework/ir/program.h"
+#include "lodc/framework/tensor/lod_tensor.h"
+
+namespace lodc {
+
+/// Reads feeds for `program` from an npz archive, or from a JSON object of nested lists in which the outer lists are
+/// the sequences. Numbers are converted to each feed's type; one that an integer type cannot hold is an error.
+TensorMap read_feeds(const Path& path, const Program& program);
+
+/// A JSON object of nested lists, in the same form. NaN and the infinities are the strings "nan", "inf" and "-inf".
+std::string to_json(const TensorMap& tensors);
+
+}  // namespace lodc

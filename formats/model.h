@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "lodc/formats/safetensors.h"
+#include "lodc/framework/ir/var.h"
+#include "lodc/framework/runtime/scope.h"
+
+namespace lodc {
+
+/// The version that this lodc writes. It reads every earlier one.
+inline constexpr int model_format_version = 1;
+
+struct Model {
+  Program program;
+  /// Empty for a program text, whose parameters start from their initialisers.
+  Scope scope;
+  /// The user's own, such as a vocabulary: contents by name.
+  StringMap files;
+};
+
+/// Reads a saved model or a program text. Ops of your own must be registered first.
+Model load_model(const Path& path);
+
+/// Writes one file, atomically, with the program, its parameters and its optimiser state. Training goes on from it
+/// with the same bits. A variable that `scope` lacks must have an initialiser, and is left to it.
+void save_checkpoint(const Path& path, const Program& program, const Scope& scope, const StringMap& files = {});
+
+/// The same for only the ops and parameters that give `outputs`, in inference mode. All of those must have values.
+void save_inference_model(const Path& path, const Program& program, const Scope& scope,
+                          const std::vector<VarRef>& outputs, const StringMap& files = {});
+
+struct LoadReport {
+  std::vector<std::string> loaded;
+  /// Parameters of the program that the file lacks. They keep their values, or start from their initialisers.
+  std::vector<std::string> missing;
+  /// Tensors of the file that the program has no use for.
+  std::vector<std::string> unused;
+  /// Each says how the shapes or types differ. These are not loaded.
+  std::vector<std::string> mismatched;
+
+  bool complete() const { return missing.empty() && mismatched.empty(); }
+};
+
+/// Loads by name what fits from a saved model or any safetensors file, converting between float types. If the file is
+/// bad, `scope` is left as it was.
+[[nodiscard]] LoadReport load_parameters(const Path& path, const Program& program, Scope& scope);
+
+std::string to_string(const LoadReport& report);
+
+}  // namespace lodc
+
+template <>
+struct fmt::formatter<lodc::LoadReport> : lodc::TextFormatter {};
