@@ -1,0 +1,27 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "measure.h"
+
+int main(int argc, char** argv) try {
+  bench::Settings settings;
+  CLI::App app("Times one cell of the benchmark, and prints a line of JSON", "lodc-bench");
+  app.add_option("NAME", settings.workload, "The workload")->required();
+  app.add_option("--mode", settings.mode)->required()->check(CLI::IsMember({"train", "infer", "latency"}));
+  app.add_option("--batches", settings.batches, "What `workloads.py NAME MODE` prints")->required();
+  app.add_option("--threads", settings.threads, "By default, every core");
+  app.add_option("--seconds", settings.seconds, "How long to go on timing");
+  app.add_option("--weights", settings.weights, "Start from this safetensors file");
+  app.add_option("--save", settings.save, "First save the model here, for the lodc command");
+  app.add_option("--losses", settings.losses, "Print the losses of this many training steps instead of timing");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  std::cout << bench::measure(settings) << '\n';
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "lodc-bench: error: " << error.what() << '\n';
+  return 1;
+}

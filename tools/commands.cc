@@ -1,0 +1,175 @@
+#include "commands.h"
+
+#include <lodc/lodc.h>
+
+#include <nlohmann/json.hpp>
+
+#include "op_reference.h"
+
+namespace lodc::tools {
+namespace {
+
+std::vector<Pass> load_plugins(const Arguments& arguments) {
+  std::vector<Pass> passes;
+  for (const std::string& path : arguments.plugins) std::ranges::move(load_plugin(path), std::back_inserter(passes));
+  return passes;
+}
+
+/// The model that the arguments name, with their plugins, shapes and weights.
+struct Session : Model {
+  std::vector<Pass> passes;
+
+  explicit Session(const Arguments& arguments) : passes(load_plugins(arguments)) {
+    static_cast<Model&>(*this) = load_model(arguments.model);
+    if (!arguments.shapes.empty()) program = pin_shapes(program, {arguments.shapes.begin(), arguments.shapes.end()});
+    if (arguments.weights.empty()) return;
+    const LoadReport report = load_parameters(arguments.weights, program, scope);
+    require(report.mismatched.empty() && !report.loaded.empty(), "{} does not fit the program: {}", arguments.weights,
+            report);
+    if (!report.complete()) warn(fmt::format("{}: {}", arguments.weights, report));
+  }
+
+  CompileOptions compile_options(const Arguments& arguments) const {
+    return {.fetch = {arguments.fetch.begin(), arguments.fetch.end()},
+            .inference = arguments.inference,
+            .optimize = arguments.level > 0,
+            .check_finite = arguments.check_finite,
+            .passes = passes,
+            .disable = arguments.disable};
+  }
+};
+
+nlohmann::ordered_json type_as_json(const Type& type) {
+  auto shape = nlohmann::ordered_json::array();
+  for (const Dim dim : type.shape) dim.is_constant() ? shape.push_back(dim.value()) : shape.push_back(to_string(dim));
+  std::vector<std::string> levels;
+  std::ranges::transform(type.lod, std::back_inserter(levels), &Level::name);
+  return {{"dtype", to_string(type.dtype)}, {"shape", shape}, {"lod", levels}};
+}
+
+}  // namespace
+
+std::string shapes(const Arguments& arguments) {
+  const Session session(arguments);
+  const auto text_of = [](const nlohmann::ordered_json& json) {
+    return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  };
+  std::vector<std::string> lines;
+  for (const VarId id : session.program.variables()) {
+    const std::string name = session.program.name_of(id);
+    const Type& type = session.program.var(id).type;
+    lines.push_back(arguments.json ? fmt::format("  {}: {}", text_of(name), text_of(type_as_json(type)))
+                                   : fmt::format("{}: {}\n", name, type));
+  }
+  return arguments.json ? fmt::format("{{\"vars\": {{\n{}\n}}}}\n", fmt::join(lines, ",\n"))
+                        : fmt::to_string(fmt::join(lines, ""));
+}
+
+std::string backward(const Arguments& arguments) {
+  Session session(arguments);
+  Program& program = session.program;
+  const Output loss = VarRef(arguments.loss).in(program);
+  // The seed is credited to the line that makes the loss.
+  Location where = Location::in_file(arguments.model, 1);
+  for (const OpDesc& op : program.ops()) {
+    if (std::ranges::count(flatten(op.outputs), loss.var) > 0) where = op.provenance.where;
+  }
+  program.outputs = program.default_outputs();
+  const Builder builder(program);
+  builder.output(Var(program, loss.var));
+  for (const Gradient& gradient :
+       append_backward({Var(program, loss.var), where}, {.wrt = {arguments.wrt.begin(), arguments.wrt.end()}})) {
+    std::erase_if(program.outputs, [&](const Output& older) { return older.name == gradient.grad.name(); });
+    builder.output(gradient.grad);
+  }
+  if (arguments.output.empty()) return to_string(program);
+  if (session.scope.tensors().empty() && session.files.empty()) {
+    write_file(arguments.output, to_string(program));
+  } else {
+    save_checkpoint(arguments.output, program, session.scope, session.files);
+  }
+  return "";
+}
+
+std::string run(const Arguments& arguments) {
+  Session session(arguments);
+  const TensorMap feeds = arguments.feed.empty() ? TensorMap() : read_feeds(arguments.feed, session.program);
+  if (arguments.save.empty()) {  // updates would be lost, and would ask for feeds that the fetches do not need
+    session.program.outputs = session.program.default_outputs();
+    session.program.updates.clear();
+  }
+  Executor executor(compile(session.program, session.compile_options(arguments)), session.scope,
+                    {.threads = arguments.threads});
+  const TensorMap results = executor.run(feeds).by_name();
+  require(!results.empty() || !arguments.save.empty(), "{} has no outputs; name a variable with --fetch",
+          arguments.model);
+  if (arguments.output.ends_with(".json")) {
+    write_file(arguments.output, to_json(results) + "\n");
+  } else if (!arguments.output.empty()) {
+    write_npz(arguments.output, results);
+  }
+  if (!arguments.save.empty()) save_checkpoint(arguments.save, session.program, session.scope, session.files);
+  return arguments.output.empty() ? to_json(results) + "\n" : "";
+}
+
+std::string plan(const Arguments& arguments) {
+  const Session session(arguments);
+  CompileOptions options = session.compile_options(arguments);
+  if (arguments.dump_after.empty()) return to_string(*compile(session.program, options));
+  const std::vector<std::string> names = pass_names(options);
+  const bool all = arguments.dump_after == "all";
+  require(all || std::ranges::count(names, arguments.dump_after) > 0, "no pass {} runs; the passes are {}",
+          arguments.dump_after, fmt::join(names, ", "));
+  std::string dumps;
+  options.dump = [&](const std::string& pass, const std::string& text) {
+    if (all || pass == arguments.dump_after) dumps += fmt::format("// after {}\n{}", pass, text);
+  };
+  compile(session.program, options);
+  return dumps;
+}
+
+std::string dot(const Arguments& arguments) {
+  std::string text = to_dot(Session(arguments).program);
+  if (arguments.output.empty()) return text;
+  write_file(arguments.output, text);
+  return "";
+}
+
+std::string ops(const Arguments& arguments) {
+  load_plugins(arguments);
+  std::string text = arguments.ops.empty() ? op_reference() : "";
+  for (const std::string& type : arguments.ops) text += op_entry(OpRegistry::global().at(type));
+  return text;
+}
+
+std::string convert(const Arguments& arguments) {
+  Session session(arguments);
+  const Path output = arguments.output;
+  const std::vector<VarRef> fetch(arguments.fetch.begin(), arguments.fetch.end());
+  if (arguments.inference) {
+    session.program = for_inference(session.program, fetch);
+  } else if (!fetch.empty()) {
+    session.program = with_outputs(session.program, fetch);
+  }
+  if (output.extension() == ".lodm") {
+    initialize(session.program, session.scope);
+    save_checkpoint(output, session.program, session.scope, session.files);
+    return "";
+  }
+  std::error_code ignored;
+  require(!std::filesystem::equivalent(output, arguments.model, ignored) || !looks_like_safetensors(output),
+          "{} is the model itself, and this format holds only a part of it", arguments.output);
+  if (output.extension() == ".lodc") {
+    write_file(output, to_string(session.program));
+    return "";
+  }
+  initialize(session.program, session.scope);
+  TensorMap weights;
+  for (const VarId id : session.program.arguments(VarKind::parameter)) {
+    weights[session.program.var(id).name] = session.scope.get(session.program.var(id).name);
+  }
+  output.extension() == ".npz" ? write_npz(output, weights) : write_safetensors(output, {weights});
+  return "";
+}
+
+}  // namespace lodc::tools

@@ -1,0 +1,120 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "commands.h"
+
+namespace {
+
+using lodc::tools::Arguments;
+
+constexpr int bad_input = 1;
+constexpr int bad_usage = 2;
+
+/// A flag that can be repeated, with one value each time.
+CLI::Option* add_list(CLI::App& command, const char* name, std::vector<std::string>& values, const char* help) {
+  return command.add_option(name, values, help)->allow_extra_args(false);
+}
+
+void add_shape(Arguments& arguments, const std::string& text) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos) throw CLI::ValidationError("--shape", "expected NAME=1,3,12,12");
+  std::vector<int64_t>& dims = arguments.shapes[text.substr(0, equals)] = {};
+  for (const std::string& part : CLI::detail::split(text.substr(equals + 1), ',')) {
+    if (!CLI::detail::lexical_cast(part, dims.emplace_back()))
+      throw CLI::ValidationError("--shape", part + " is not a size");
+  }
+}
+
+void add_compile_flags(CLI::App& command, Arguments& arguments) {
+  add_list(command, "--fetch", arguments.fetch, "A variable to return; by default, the model's outputs");
+  command.add_option("-O", arguments.level, "0 runs no passes and uses the reference kernels")->check(CLI::Range(0, 3));
+  command.add_flag("--inference", arguments.inference, "Leave out updates, and switch dropout off");
+  add_list(command, "--disable-pass", arguments.disable, "A pass to skip");
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", "lodc " LODC_VERSION);
+    add_list(app_, "--plugin", arguments_.plugins, "A shared library of ops and passes");
+
+    add("shapes", "Print every variable's type", lodc::tools::shapes).add_flag("--json", arguments_.json, "As JSON");
+
+    CLI::App& backward = add("backward", "Add the backward program", lodc::tools::backward);
+    backward.add_option("--loss", arguments_.loss, "The variable whose sum to differentiate")->required();
+    add_list(backward, "--wrt", arguments_.wrt, "With respect to this; by default, every trainable parameter");
+    backward.add_option("-o,--output", arguments_.output, "Save it as a model instead of printing it");
+
+    CLI::App& run = add("run", "Run the model on one batch", lodc::tools::run);
+    run.add_option("--feed", arguments_.feed, "An npz archive or a JSON object of nested lists");
+    run.add_option("-o,--output", arguments_.output, "An npz or .json file, instead of printing JSON");
+    run.add_option("--save", arguments_.save, "Apply the model's updates, and save a checkpoint");
+    run.add_option("--threads", arguments_.threads, "By default, every core")->check(CLI::Range(1, 1024));
+    run.add_flag("--check-finite", arguments_.check_finite, "Name the first op that makes a NaN or an infinity");
+    add_compile_flags(run, arguments_);
+
+    CLI::App& plan = add("plan", "Print the kernel calls, buffers and cost", lodc::tools::plan);
+    plan.add_option("--dump-after", arguments_.dump_after, "Print the program after this pass, or after `all`");
+    add_compile_flags(plan, arguments_);
+
+    add("dot", "Print the graph for Graphviz", lodc::tools::dot)
+        .add_option("-o,--output", arguments_.output, "To a file");
+
+    add("ops", "Print the op reference", lodc::tools::ops, false).add_option("OP", arguments_.ops, "Only these ops");
+
+    CLI::App& convert = add("convert", "Write the model in another format", lodc::tools::convert);
+    const auto known_format = [](const std::string& path) -> std::string {
+      for (const char* extension : {".lodc", ".lodm", ".safetensors", ".npz"}) {
+        if (path.ends_with(extension)) return "";
+      }
+      return "it must end in .lodc (text), .lodm (model), or .safetensors or .npz (weights)";
+    };
+    convert.add_option("-o,--output,OUT", arguments_.output, ".lodc: text; .lodm: model; .safetensors, .npz: weights")
+        ->required()
+        ->check(known_format);
+    add_list(convert, "--fetch", arguments_.fetch, "Make this an output");
+    convert.add_flag("--inference", arguments_.inference, "Keep only what the outputs need, with dropout off");
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : bad_usage;
+    }
+    if (std::cout << action_(arguments_) << std::flush) return 0;
+    throw std::runtime_error("cannot write to standard output");
+  }
+
+ private:
+  using Action = std::string (*)(const Arguments&);
+
+  CLI::App& add(const char* name, const char* help, Action action, bool takes_model = true) {
+    CLI::App& command = *app_.add_subcommand(name, help)->fallthrough()->callback([this, action] { action_ = action; });
+    command.footer("Any command takes --plugin LIB, to load a shared library of ops and passes.");
+    if (!takes_model) return command;
+    command.add_option("MODEL", arguments_.model, "A program text or a saved model")->required();
+    command.add_option("--weights", arguments_.weights, "Load parameters by name from this safetensors file or model");
+    add_list(command, "--shape", shapes_, "Pin a feed's shape: NAME=1,3,12,12")->each([this](const std::string& text) {
+      add_shape(arguments_, text);
+    });
+    return command;
+  }
+
+  CLI::App app_{"A compiler for ragged tensors", "lodc"};
+  Arguments arguments_;
+  std::vector<std::string> shapes_;
+  Action action_ = nullptr;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return CommandLine().run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "lodc: error: " << error.what() << '\n';
+    return bad_input;
+  }
+}
