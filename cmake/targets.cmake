@@ -40,6 +40,8 @@ function(lodc_configure_library)
   get_target_property(cold lodc SOURCES)
   list(FILTER cold EXCLUDE REGEX "/operators/kernels/")
   set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+  # Highway does not compile without optimisation under GCC.
+  set_source_files_properties(operators/kernels/vector_kernels.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1>)
   target_precompile_headers(lodc PRIVATE
     <algorithm> <any> <cmath> <deque> <functional> <map> <memory> <optional> <span> <string> <unordered_map> <variant>
     <vector> <fmt/format.h> <fmt/ranges.h>)

@@ -28,6 +28,10 @@ std::string traits(const OpSchema& schema) {
   const OpSchema::Rules& rules = schema.rules();
   if (!schema.docs().no_gradient.empty()) {
     facts.push_back("No gradient. " + schema.docs().no_gradient);
+  } else if (!schema.docs().gradient_of.empty()) {
+    facts.push_back(fmt::format("The gradient of `{}`; it cannot be differentiated.", schema.docs().gradient_of));
+  } else if (schema.docs().first_order_only) {
+    facts.emplace_back("First-order: it has a gradient but no second derivative.");
   } else {
     facts.emplace_back(rules.gradient || rules.expand ? "Differentiable." : "It has no grad-op maker.");
   }

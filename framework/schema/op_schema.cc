@@ -114,6 +114,16 @@ OpSchema& OpSchema::no_gradient(std::string reason) {
   return *this;
 }
 
+OpSchema& OpSchema::first_order_only() {
+  docs_.first_order_only = true;
+  return *this;
+}
+
+OpSchema& OpSchema::final_gradient(const std::string& forward) {
+  docs_.gradient_of = forward;
+  return gradient([forward](GradOpMaker&) { fail("{} is first-order: it has no second derivative", forward); });
+}
+
 OpSchema& OpSchema::expand(std::function<void(Expansion&)> rule, std::function<bool(const OpView&)> when) {
   rules_.expand = std::move(rule);
   rules_.expand_when = std::move(when);

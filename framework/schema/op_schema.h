@@ -69,6 +69,10 @@ class OpSchema {
     std::string onnx;
     /// Why there is no gradient.
     std::string no_gradient;
+    /// Its gradient cannot be differentiated again.
+    bool first_order_only = false;
+    /// The first-order op whose gradient it is.
+    std::string gradient_of;
   };
   struct Rules {
     std::function<void(InferShapeContext&)> infer;
@@ -108,6 +112,10 @@ class OpSchema {
   OpSchema& gradient(std::function<void(GradOpMaker&)> maker);
   /// Gradients stop here on purpose. Differentiating an op with neither this nor a maker is an error.
   OpSchema& no_gradient(std::string reason);
+  /// Says in the reference that the op has no second derivative, because its maker emits a `final_gradient` op.
+  OpSchema& first_order_only();
+  /// The op is the hand-written gradient of `forward`. Differentiating it is an error that says so.
+  OpSchema& final_gradient(const std::string& forward);
   /// Makes the op composite: always, or only where `when` holds.
   OpSchema& expand(std::function<void(Expansion&)> rule, std::function<bool(const OpView&)> when = {});
 

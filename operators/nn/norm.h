@@ -1,0 +1,3 @@
+#pragma once
+
+#include "lodc/framework/ir/builder.h"

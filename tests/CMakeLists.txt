@@ -1,0 +1,45 @@
+find_package(Catch2 REQUIRED)
+include(Catch)
+
+function(lodc_has_numpy result candidate)
+  execute_process(COMMAND ${candidate} -c "import numpy" RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  if(NOT status EQUAL 0)
+    set(${result} FALSE PARENT_SCOPE)
+  endif()
+endfunction()
+# NumPy gives the expected values of the op cases.
+find_program(LODC_PYTHON python3 VALIDATOR lodc_has_numpy REQUIRED)
+
+add_library(lodc_test_support OBJECT support/main.cc support/testing.cc)
+target_include_directories(lodc_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lodc_test_support PUBLIC lodc::lodc Catch2::Catch2 nlohmann_json::nlohmann_json hwy::hwy)
+target_compile_definitions(lodc_test_support PUBLIC
+  LODC_SOURCE_DIR="${PROJECT_SOURCE_DIR}" LODC_PYTHON="${LODC_PYTHON}")
+# The time goes in the library, so optimising the tests' own code would only slow the build.
+target_compile_options(lodc_test_support PUBLIC -O0)
+lodc_target_defaults(lodc_test_support)
+
+file(GLOB sources CONFIGURE_DEPENDS formats/*_test.cc framework/*_test.cc models/*_test.cc ops/*_test.cc passes/*_test.cc)
+lodc_add_program(lodc_tests ${sources})
+target_link_libraries(lodc_tests PRIVATE lodc_test_support OpenMP::OpenMP_CXX)
+target_precompile_headers(lodc_tests PRIVATE support/testing.h)
+catch_discover_tests(lodc_tests)
+
+# One test for each file of op cases.
+lodc_add_program(lodc_op_cases ops/run_cases.cc)
+target_link_libraries(lodc_op_cases PRIVATE lodc_test_support)
+file(GLOB families CONFIGURE_DEPENDS ops/cases/*.py)
+foreach(path IN LISTS families)
+  cmake_path(GET path STEM family)
+  add_test(NAME "op cases: ${family}" COMMAND ${CMAKE_COMMAND} -E env LODC_CASES=${family} $<TARGET_FILE:lodc_op_cases>)
+endforeach()
+
+# It replaces malloc, as the sanitizers do.
+if(NOT LODC_SANITIZE)
+  lodc_add_program(lodc_allocation_tests allocation/warm_step_test.cc)
+  target_link_libraries(lodc_allocation_tests PRIVATE lodc_test_support ${CMAKE_DL_LIBS})
+  set_target_properties(lodc_allocation_tests PROPERTIES ENABLE_EXPORTS ON)
+  catch_discover_tests(lodc_allocation_tests)
+endif()
+
+include(${CMAKE_CURRENT_SOURCE_DIR}/end_to_end/tests.cmake)

@@ -1,0 +1,1 @@
+# Tests that use lodc from outside: the command, the docs, the examples and other CMake projects.

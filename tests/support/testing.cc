@@ -1,0 +1,111 @@
+#include "support/testing.h"
+
+#include <cmath>
+
+namespace lodc::test {
+
+std::string difference(const LoDTensor& actual, const LoDTensor& wanted, double tolerance) {
+  const bool floats = is_float(actual.dtype()) && is_float(wanted.dtype());
+  if ((!floats && actual.dtype() != wanted.dtype()) || actual.dims() != wanted.dims()) {
+    return fmt::format("got {}, not {}", describe(actual), describe(wanted));
+  }
+  if (actual.lengths() != wanted.lengths()) return fmt::format("got lengths {}, not {}", actual.lengths(), wanted.lengths());
+  const std::vector<long double> a = actual.to_vector<long double>();
+  const std::vector<long double> b = wanted.to_vector<long double>();
+  for (size_t k = 0; k < a.size(); ++k) {
+    if (a[k] == b[k] || (std::isnan(a[k]) && std::isnan(b[k]))) continue;
+    if (floats && std::isfinite(b[k]) && std::abs(a[k] - b[k]) <= tolerance * (1 + std::abs(b[k]))) continue;
+    const std::string whole = a.size() <= 40 ? fmt::format(": got {}, not {}", actual, wanted) : "";
+    return fmt::format("element {} is {}, not {}{}", k, static_cast<double>(a[k]), static_cast<double>(b[k]), whole);
+  }
+  return "";
+}
+
+TensorMap run_both_ways(const Program& program, const TensorMap& feeds, const std::vector<VarRef>& fetch, const Scope& scope,
+                        double tolerance) {
+  Scope fast = scope;
+  Scope plain = scope;
+  TensorMap results = Executor(compile(program, {.fetch = fetch, .verify = true}), fast, {.threads = 2}).run(feeds).by_name();
+  const TensorMap reference = Executor(compile(program, {.fetch = fetch, .optimize = false}), plain).run(feeds).by_name();
+  for (const auto& [name, wanted] : reference) {
+    INFO("optimised against -O0: " + name);
+    CHECK_CLOSE(results.at(name), wanted, tolerance);
+  }
+  for (const auto& [name, wanted] : plain.tensors()) {
+    INFO("optimised against -O0, in the Scope: " + name);
+    CHECK_CLOSE(fast.get(name), wanted, tolerance);
+  }
+  return results;
+}
+
+LoDTensor value_of(const Var& var, const TensorMap& feeds) { return run_both_ways(var.program(), feeds, {var}).begin()->second; }
+
+std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+std::string missing_from(const std::string& text, std::initializer_list<std::string> parts) {
+  for (const std::string& part : parts) {
+    if (text.find(part) == std::string::npos) return fmt::format("<{}> is not in: {}", part, text);
+  }
+  return "";
+}
+
+std::vector<std::string> call_types(const Plan& plan) {
+  std::vector<std::string> types;
+  for (const Plan::Call& call : plan.calls) {
+    if (call.measures.empty()) types.push_back(call.op->type());
+  }
+  return types;
+}
+
+std::vector<std::string> op_types(const Program& program, Role role) {
+  std::vector<std::string> types;
+  for (const OpDesc& op : program.ops()) {
+    if (op.provenance.role == role) types.push_back(op.type());
+  }
+  return types;
+}
+
+LoDTensor random_tensor(std::mt19937& random, DType dtype, const Dims& dims, std::vector<Offsets> lod, int64_t limit) {
+  std::normal_distribution<double> normal;
+  std::vector<double> values(dims.numel());
+  for (double& value : values) value = is_float(dtype) ? normal(random) : static_cast<double>(random() % limit);
+  return LoDTensor::from(values, dims, std::move(lod)).converted(dtype);
+}
+
+LoDTensor random_sequences(std::mt19937& random, DType dtype, const std::vector<int64_t>& lengths,
+                           const std::vector<int64_t>& row_dims, int64_t limit) {
+  const std::vector<Offsets> lod = from_lengths({lengths});
+  Dims dims{lod.front().back()};
+  for (const int64_t dim : row_dims) dims.push_back(dim);
+  return random_tensor(random, dtype, dims, lod, limit);
+}
+
+TemporaryFolder::TemporaryFolder()
+    : path_(std::filesystem::temp_directory_path() / fmt::format("lodc-test-{:08x}", std::random_device()())) {
+  std::filesystem::create_directory(path_);
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::string python_output(const std::string& script_and_arguments) {
+  const std::string command = fmt::format("'{}' -B '{}'/tests/{}", LODC_PYTHON, LODC_SOURCE_DIR, script_and_arguments);
+  std::FILE* pipe = popen(command.c_str(), "r");
+  require(pipe != nullptr, "cannot start {}", command);
+  std::string output;
+  std::vector<char> chunk(1 << 16);
+  while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), pipe)) output.append(chunk.data(), count);
+  require(pclose(pipe) == 0, "{} failed", command);
+  return output;
+}
+
+}  // namespace lodc::test
