@@ -2,17 +2,12 @@
 
 Each function of a file in cases/ whose name starts with `case_` takes a Batch and yields Cases. It is called once for
 each of BATCHES, so every op meets flat and nested LoD, empty sequences, no rows, and enough rows for threads.
-`harness.py FAMILY [WORD]` writes a file's cases (those whose call holds WORD) for run_cases.cc, which does the checks.
-`harness.py --list` prints the ops that have a case.
+write_cases.py hands them to run_cases.cc, which does the checks.
 """
 
-import importlib
 import io
 import json
 import re
-import sys
-import zlib
-from pathlib import Path
 
 import numpy as np
 
@@ -60,7 +55,9 @@ class Tensor:
         return Tensor(np.concatenate(parts), [*levels, offsets_of([len(s) for s in sequences])])
 
     def declaration(self, name):
-        dtype = {"float64": "FLOAT", "float32": "f32", "int32": "i32", "int64": "i64", "bool": "bool"}[self.v.dtype.name]
+        dtype = {"float64": "FLOAT", "float32": "f32", "int32": "i32", "int64": "i64", "bool": "bool"}[
+            self.v.dtype.name
+        ]
         dims = [f"{name}.rows" if axis == 0 and self.varying_rows else str(n) for axis, n in enumerate(self.v.shape)]
         over = f" over {levels_of(name, self)}" if self.lod else ""
         return f"feed {name}: {dtype}[{', '.join(dims)}]{over}"
@@ -137,25 +134,3 @@ class Case:
         np.savez(archive, **arrays)
         header = {"op": self.op, "batch": batch, "text": text, "wrt": self.wrt, "bytes": archive.tell()}
         out.write(json.dumps(header).encode() + b"\n" + archive.getvalue())
-
-
-def cases_of(family, batches):
-    module = importlib.import_module(f"cases.{family}")
-    for name, function in vars(module).items():
-        for batch in batches if name.startswith("case_") else ():
-            for case in function(Batch(batch, zlib.crc32(f"{name} {batch}".encode()))):
-                yield batch, case
-
-
-def main(family, word=""):
-    if family == "--list":
-        files = (Path(__file__).parent / "cases").glob("*.py")
-        print("\n".join({case.op for file in files for _, case in cases_of(file.stem, ["flat"])}))
-        return
-    for batch, case in cases_of(family, BATCHES):
-        if word in case.call:
-            case.write(batch, sys.stdout.buffer)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

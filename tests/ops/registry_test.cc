@@ -23,7 +23,8 @@ std::vector<std::string> split_outside_brackets(std::string_view text, std::stri
       text.remove_prefix(separator.size() - 1);
       continue;
     }
-    depth += static_cast<int>(std::ranges::count(std::string_view("([{"), text.front()) - std::ranges::count(std::string_view(")]}"), text.front()));
+    depth += static_cast<int>(std::ranges::count(std::string_view("([{"), text.front()) -
+                              std::ranges::count(std::string_view(")]}"), text.front()));
     parts.back() += text.front();
   }
   return parts;
@@ -60,7 +61,7 @@ TEST_CASE("every op has docs, and a gradient or a reason to have none") {
 }
 
 TEST_CASE("every op has a case") {
-  std::istringstream listed(python_output("ops/harness.py --list"));
+  std::istringstream listed(python_output("ops/write_cases.py --list"));
   const std::set<std::string> covered(std::istream_iterator<std::string>(listed), {});
   for (const OpSchema& schema : builtin_schemas()) {
     INFO(schema.type());
@@ -81,7 +82,8 @@ TEST_CASE("every op's example is true, and has a cost") {
       CHECK_CLOSE(results.at(fmt::format("result{}", k)), parse_tensor(example.results[k]));
     }
     const auto runs = [](const std::string& type) { return !OpRegistry::global().at(type).is_alias(); };
-    if (std::ranges::any_of(call_types(*compile(example.program, {.optimize = false})), [&](auto& t) { return runs(t) && t != "assign"; })) {
+    if (std::ranges::any_of(call_types(*compile(example.program, {.optimize = false})),
+                            [&](auto& t) { return runs(t) && t != "assign"; })) {
       CHECK(cost_of(example.program, op).bytes != 0);
     }
   }

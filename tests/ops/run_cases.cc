@@ -35,11 +35,14 @@ class Case {
     }
     if (wrt_.empty() || !schema_.docs().no_gradient.empty()) return;
 
+    run_both_ways(with_gradients(f64), feeds(f64), {}, {}, f64_tolerance);
     run_both_ways(with_gradients(f32), feeds(f32), {}, {}, f32_tolerance);
     if (large_) return;
     CHECK(check_gradients(precise, feeds(f64), {.wrt = wrt_, .most_elements = 32}).failure == std::string());
     INFO("second derivatives");
-    const auto second_order = [&] { return check_gradients(with_gradients(f64), feeds(f64), {.wrt = wrt_, .most_elements = 12}); };
+    const auto second_order = [&] {
+      return check_gradients(with_gradients(f64), feeds(f64), {.wrt = wrt_, .most_elements = 12});
+    };
     if (schema_.docs().first_order_only) {
       CHECK_FAILS(second_order(), "first-order");
     } else {
@@ -67,7 +70,8 @@ class Case {
     std::vector<Var> losses;
     std::vector<Var> inputs;
     for (const Output& output : std::exchange(result.outputs, {})) {
-      if (is_float(result.var(output.var).type.dtype)) losses.push_back(sin(clip(Var(result, output.var), -30, 30) * 0.5));
+      if (is_float(result.var(output.var).type.dtype))
+        losses.push_back(softplus(clip(Var(result, output.var), -1000, 1000)));
     }
     for (const std::string& name : wrt_) inputs.push_back(builder.var(name));
     for (const Var& gradient : gradients(losses, inputs)) builder.output(gradient);
@@ -108,13 +112,14 @@ class Case {
 TEST_CASE("op cases") {
   const char* selection = std::getenv("LODC_CASES");  // NOLINT(concurrency-mt-unsafe)
   REQUIRE(selection != nullptr);
-  const std::string stream = python_output(std::string("ops/harness.py ") + selection);
+  const std::string stream = python_output(std::string("ops/write_cases.py ") + selection);
   REQUIRE(!stream.empty());
   for (std::string_view rest = stream; !rest.empty();) {
     const size_t line = rest.find('\n') + 1;
     const auto header = nlohmann::json::parse(rest.substr(0, line));
     const size_t bytes = header["bytes"];
-    INFO(fmt::format("on the batch \"{}\":\n{}", header["batch"].get<std::string>(), header["text"].get<std::string>()));
+    INFO(
+        fmt::format("on the batch \"{}\":\n{}", header["batch"].get<std::string>(), header["text"].get<std::string>()));
     CHECK_NOTHROW(Case(header, parse_npz(rest.substr(line, bytes))).check());
     rest.remove_prefix(line + bytes);
   }

@@ -9,7 +9,8 @@ std::string difference(const LoDTensor& actual, const LoDTensor& wanted, double 
   if ((!floats && actual.dtype() != wanted.dtype()) || actual.dims() != wanted.dims()) {
     return fmt::format("got {}, not {}", describe(actual), describe(wanted));
   }
-  if (actual.lengths() != wanted.lengths()) return fmt::format("got lengths {}, not {}", actual.lengths(), wanted.lengths());
+  if (actual.lengths() != wanted.lengths())
+    return fmt::format("got lengths {}, not {}", actual.lengths(), wanted.lengths());
   const std::vector<long double> a = actual.to_vector<long double>();
   const std::vector<long double> b = wanted.to_vector<long double>();
   for (size_t k = 0; k < a.size(); ++k) {
@@ -21,12 +22,14 @@ std::string difference(const LoDTensor& actual, const LoDTensor& wanted, double 
   return "";
 }
 
-TensorMap run_both_ways(const Program& program, const TensorMap& feeds, const std::vector<VarRef>& fetch, const Scope& scope,
-                        double tolerance) {
+TensorMap run_both_ways(const Program& program, const TensorMap& feeds, const std::vector<VarRef>& fetch,
+                        const Scope& scope, double tolerance) {
   Scope fast = scope;
   Scope plain = scope;
-  TensorMap results = Executor(compile(program, {.fetch = fetch, .verify = true}), fast, {.threads = 2}).run(feeds).by_name();
-  const TensorMap reference = Executor(compile(program, {.fetch = fetch, .optimize = false}), plain).run(feeds).by_name();
+  TensorMap results =
+      Executor(compile(program, {.fetch = fetch, .verify = true}), fast, {.threads = 2}).run(feeds).by_name();
+  const TensorMap reference =
+      Executor(compile(program, {.fetch = fetch, .optimize = false}), plain).run(feeds).by_name();
   for (const auto& [name, wanted] : reference) {
     INFO("optimised against -O0: " + name);
     CHECK_CLOSE(results.at(name), wanted, tolerance);
@@ -38,7 +41,9 @@ TensorMap run_both_ways(const Program& program, const TensorMap& feeds, const st
   return results;
 }
 
-LoDTensor value_of(const Var& var, const TensorMap& feeds) { return run_both_ways(var.program(), feeds, {var}).begin()->second; }
+LoDTensor value_of(const Var& var, const TensorMap& feeds) {
+  return run_both_ways(var.program(), feeds, {var}).begin()->second;
+}
 
 std::string error_of(const std::function<void()>& action) {
   try {

@@ -51,7 +51,8 @@ std::vector<std::string> call_types(const Plan& plan);
 std::vector<std::string> op_types(const Program& program, Role role);
 
 /// Normally distributed if `dtype` is a float; otherwise from 0 to `limit` - 1.
-LoDTensor random_tensor(std::mt19937& random, DType dtype, const Dims& dims, std::vector<Offsets> lod = {}, int64_t limit = 2);
+LoDTensor random_tensor(std::mt19937& random, DType dtype, const Dims& dims, std::vector<Offsets> lod = {},
+                        int64_t limit = 2);
 /// `lengths` sequences of such rows.
 LoDTensor random_sequences(std::mt19937& random, DType dtype, const std::vector<int64_t>& lengths,
                            const std::vector<int64_t>& row_dims = {}, int64_t limit = 2);
@@ -79,4 +80,5 @@ std::string python_output(const std::string& script_and_arguments);
 #define CHECK_CLOSE(...) CHECK(lodc::test::difference(__VA_ARGS__) == std::string())
 #define CHECK_MENTIONS(text, ...) CHECK(lodc::test::missing_from(text, {__VA_ARGS__}) == std::string())
 /// The statement throws an Error whose message holds each of the parts that follow.
-#define CHECK_FAILS(statement, ...) CHECK_MENTIONS(lodc::test::error_of([&] { static_cast<void>(statement); }), __VA_ARGS__)
+#define CHECK_FAILS(statement, ...) \
+  CHECK_MENTIONS(lodc::test::error_of([&] { static_cast<void>(statement); }), __VA_ARGS__)

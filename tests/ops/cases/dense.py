@@ -26,7 +26,12 @@ def case_dropout(b):
 
 def case_layout(b):
     x, y, plain = b.ragged(2, b.w), b.ragged(1, b.w), b.rows(2, b.w)
-    yield Case(f"view(y, shape=[x.rows, {2 * b.w}], lod={levels_of('x', x)})", x.like(plain.v.reshape(-1, 2 * b.w)), x=x, y=plain)
+    yield Case(
+        f"view(y, shape=[x.rows, {2 * b.w}], lod={levels_of('x', x)})",
+        x.like(plain.v.reshape(-1, 2 * b.w)),
+        x=x,
+        y=plain,
+    )
     yield Case("reshape(x, shape=[0, -1])", x.like(x.v.reshape(-1, 2 * b.w)), x=x)
     yield Case(f"reshape(x, shape=[-1, {b.w}])", x.v.reshape(-1, b.w), x=x)
     yield Case("stop_gradient(x)", x, x=x)
@@ -55,7 +60,9 @@ def case_reductions(b):
         x = b.ragged(2, b.w)
         for axes, keep in (((0,), False), ((1,), True), ((-1,), False), ((0, 2), False), ((0, 1, 2), False)):
             want = np.atleast_1d(function(x.v, axis=axes, keepdims=keep))
-            yield Case(f"{op}(x, dim={list(axes)}, keep_dim={str(keep).lower()})", want if 0 in axes else x.like(want), x=x)
+            yield Case(
+                f"{op}(x, dim={list(axes)}, keep_dim={str(keep).lower()})", want if 0 in axes else x.like(want), x=x
+            )
     x, ints = b.ragged(b.w), b.ragged(b.w, kind=1000)
     yield Case("mean(x)", np.array([x.v.sum() / max(1, x.v.size)]), x=x)
     yield Case("reduce_sum(x, reduce_all=true, keep_dim=true)", ints.v.sum(keepdims=True), x=ints)
@@ -73,7 +80,12 @@ def case_products(b):
     stack, other, shared = b.ragged(2, b.w), b.rows(b.w, 3), b.dense(1, 2, 3)
     yield Case("matmul(x, y)", stack.like(stack.v @ other.v), x=stack, y=other)
     yield Case("matmul(x, w)", stack.like(stack.v @ w.v), x=stack, w=w)
-    yield Case("matmul(x, y, transpose_X=true)", stack.v.transpose(0, 2, 1) @ shared.v, x=Tensor(stack.v, varying_rows=True), y=shared)
+    yield Case(
+        "matmul(x, y, transpose_X=true)",
+        stack.v.transpose(0, 2, 1) @ shared.v,
+        x=Tensor(stack.v, varying_rows=True),
+        y=shared,
+    )
     cube = b.dense(2, b.w, 3)
     yield Case("mul(x, w)", x.like(x.v @ w.v), x=x, w=w)
     yield Case("mul(x, w, x_num_col_dims=2)", stack.like(stack.v @ w.v), x=stack, w=w)
@@ -107,6 +119,8 @@ def case_gather_and_scatter(b):
     yield Case(call, base.v + factor.v * added, r=table, i=index, base=base, s=source, f=factor)
 
     picks, x = b.ragged(b.w, kind=5), b.ragged(b.w)
-    yield Case("take_elements(x, i)", picks.like(np.take_along_axis(table.v, picks.v % 4, 0) * (picks.v < 4)), x=table, i=picks)
+    yield Case(
+        "take_elements(x, i)", picks.like(np.take_along_axis(table.v, picks.v % 4, 0) * (picks.v < 4)), x=table, i=picks
+    )
     spread = np.stack([(x.v * (picks.v == row)).sum(0) for row in range(4)])
     yield Case("scatter_elements(x, i, height=4)", spread, x=x, i=picks)

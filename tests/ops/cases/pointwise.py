@@ -46,7 +46,9 @@ def case_broadcasting(b):
     yield Case("elementwise_div(x, y)", scalar.v / 3, x=scalar, y=np.float64(3))
     want = x.like(np.broadcast_to(column.v, x.v.shape))
     yield Case(f"broadcast_to(x, shape=[x.rows, 2, {b.w}])", want, x=column)
-    yield Case("broadcast_to(x, shape=[y.rows, 2, 4])", np.broadcast_to(middle.v, (b.n_rows, 2, 4)), x=middle, y=each_row)
+    yield Case(
+        "broadcast_to(x, shape=[y.rows, 2, 4])", np.broadcast_to(middle.v, (b.n_rows, 2, 4)), x=middle, y=each_row
+    )
 
 
 def case_integers(b):

@@ -46,7 +46,9 @@ def case_index_maps(b):
     yield Case(f"sequence_lengths(lod={lod})", places.pooled(b.lengths), x=x)
     yield Case(f"sequence_owners(lod={lod})", x.like(np.repeat(np.arange(b.n_sequences), b.lengths)), x=x)
     yield Case(f"sequence_edges(lod={lod}, last=true)", pool(places, "LAST", -1), x=x)
-    windows = [[[s[t + j] if 0 <= t + j < len(s) else -1 for j in (1, 2)] for t in range(len(s))] for s in places.sequences()]
+    windows = [
+        [[s[t + j] if 0 <= t + j < len(s) else -1 for j in (1, 2)] for t in range(len(s))] for s in places.sequences()
+    ]
     yield Case(f"sequence_windows(lod={lod}, start=1, length=2)", places.regrouped(windows, (2,)), x=x)
     counts = b.values(b.n_sequences, 3)
     copies = [s for s, count in zip(places.sequences(), counts) for _ in range(count)]
