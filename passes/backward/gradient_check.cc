@@ -70,7 +70,7 @@ class Checker {
       input.persistable() ? scope_.set(input.name, value) : void(feeds_[input.name] = value);
     };
     const bool precise = input.type.dtype == f64;
-    const double step = options_.step > 0 ? options_.step : (precise ? 1e-5 : 1e-2);
+    const double step = options_.step > 0 ? options_.step : (precise ? 1e-6 : 1e-2);
     const double tolerance = options_.tolerance > 0 ? options_.tolerance : (precise ? 1e-6 : 1e-2);
     const int64_t count = std::min(original.numel(), options_.most_elements);
     for (int64_t sample = 0; sample < count; ++sample) {

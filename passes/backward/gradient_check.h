@@ -12,7 +12,7 @@ struct GradientCheckOptions {
   std::vector<std::string> wrt{};
   /// The values of parameters. It is not changed, and those that it lacks are initialised.
   Scope scope{};
-  /// 0 picks by type: 1e-5 for f64, 1e-2 for f32. Check in f64 where the kernels allow it.
+  /// 0 picks by type: 1e-6 for f64, 1e-2 for f32. Check in f64 where the kernels allow it.
   double step = 0;
   /// On the difference, over 1 plus the size of the gradient. 0 picks by type: 1e-6 for f64, 1e-2 for f32.
   double tolerance = 0;
