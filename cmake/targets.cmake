@@ -41,7 +41,8 @@ function(lodc_configure_library)
   list(FILTER cold EXCLUDE REGEX "/operators/kernels/")
   set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
   # Highway does not compile without optimisation under GCC.
-  set_source_files_properties(operators/kernels/vector_kernels.cc PROPERTIES
+  file(GLOB vector_sources CONFIGURE_DEPENDS operators/kernels/vector_*.cc)
+  set_source_files_properties(${vector_sources} PROPERTIES
     COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1> SKIP_PRECOMPILE_HEADERS ON)
   target_precompile_headers(lodc PRIVATE
     <algorithm> <any> <cmath> <deque> <functional> <map> <memory> <optional> <span> <string> <unordered_map> <variant>

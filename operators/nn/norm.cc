@@ -1,9 +1,183 @@
 #include "lodc/operators/nn/norm.h"
 
+#include "lodc/operators/kernels/layer_norm.h"
+#include "lodc/operators/nn/layer_support.h"
 #include "lodc/operators/op_support.h"
 
 namespace lodc {
+namespace {
 
-std::vector<OpSchema> norm_ops() { return {}; }
+constexpr SlotOptions optional_floats{.types = float_types, .optional = true};
+
+/// The gradients of Scale and Bias are summed in blocks of this many rows, whatever the number of threads.
+constexpr int64_t block_rows = 32;
+
+int first_axis(const OpView& op) { return op.input("X").axis(op.attr<int64_t>("begin_norm_axis")); }
+
+/// X as a matrix whose rows are normalised.
+Shape as_rows(const OpView& op) {
+  const Type& x = op.input("X");
+  return {x.numel(0, first_axis(op)), x.numel(first_axis(op), x.rank())};
+}
+
+void require_columns(InferShapeContext& context, const char* slot) {
+  if (!context.has_input(slot)) return;
+  context.require_same_dtype(context.input("X"), context.input(slot));
+  context.require_equal(context.input(slot).numel(), as_rows(context)[1],
+                        fmt::format("the sizes of {} and of the normalised axes", slot));
+}
+
+OpSchema layer_norm_schema(const char* type, const char* summary) {
+  return OpSchema(type, summary)
+      .input("X", "", floats)
+      .input("Scale", "A factor for each normalised element, in any shape.", optional_floats)
+      .attr("begin_norm_axis", 1, "This axis and those after it are normalised together.")
+      .attr("epsilon", 1e-5, "Added to the variance.")
+      .never_fails();
+}
+
+void lower_layer_norm(Lowering& lowering) {
+  lowering.sizes = as_rows(lowering);
+  lowering.params = lowering.attr<double>("epsilon");
+}
+
+template <class T>
+const kernels::NormKernels<T>& norm_kernels(const Machine<T>& machine) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (machine.device == Device::cpu) return kernels::vector_norm();
+  }
+  return kernels::reference_norm<T>;
+}
+
+template <class T>
+const T* optional_data(const KernelContext& k, int slot) {
+  return k.input_count(slot) > 0 ? k.input(slot).data<T>() : nullptr;
+}
+
+template <class T>
+kernels::NormRows<T> rows_between(const KernelContext& k, int64_t begin, int64_t end, const T* bias = nullptr) {
+  const int64_t width = k.size(1);
+  return {k.input(0).data<T>() + begin * width, optional_data<T>(k, 1), bias, end - begin, width, k.params<double>()};
+}
+
+void layer_norm_gradient(GradOpMaker& g) {
+  const OpResult d =
+      append_op("layer_norm_grad", {{"X", g.input("X")}, {"Scale", g.input("Scale")}, {"YGrad", g.output_grad("Y")}},
+                {{"begin_norm_axis", g.attr<int64_t>("begin_norm_axis")}, {"epsilon", g.attr<double>("epsilon")}});
+  g.set_input_grad("X", d["XGrad"]);
+  if (g.wants("Scale")) g.set_input_grad("Scale", view(d["ScaleGrad"], g.input("Scale").shape()));
+  if (g.wants("Bias")) g.set_input_grad("Bias", view(d["BiasGrad"], g.input("Bias").shape()));
+}
+
+OpSchema layer_norm_op() {
+  return with_float_kernels(
+      layer_norm_schema("layer_norm", "(X - mean) / sqrt(variance + epsilon) * Scale + Bias, over the last axes.")
+          .example(
+              "x = [([10001, 10003]), ([5, 1])]; s = [1, 2]; layer_norm(x, s, epsilon=0) -> [([-1, 2]), ([1, -2])]")
+          .onnx("LayerNormalization")
+          .input("Bias", "Likewise.", optional_floats)
+          .output("Y")
+          .in_place("X", "Y")
+          .infer([](InferShapeContext& context) {
+            require(context.attr<double>("epsilon") >= 0, "epsilon must not be negative");
+            first_axis(context);
+            require_columns(context, "Scale");
+            require_columns(context, "Bias");
+            context.set_output("Y", context.input("X"));
+          })
+          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 8; })
+          .gradient(layer_norm_gradient)
+          .lower(lower_layer_norm),
+      []<class T>(const KernelContext& k, const Machine<T>& machine) {
+        if (k.output(0).numel() == 0) return;
+        machine.parallel_for(k.size(0), k.output(0).numel() * 2, [&](int64_t begin, int64_t end) {
+          norm_kernels(machine).forward(rows_between(k, begin, end, optional_data<T>(k, 2)),
+                                        k.output(0).data<T>() + begin * k.size(1));
+        });
+      });
+}
+
+/// What the kernel computes, in ops that can be differentiated again.
+void expand_layer_norm_grad(Expansion& e) {
+  const Shape shape = as_rows(e.view());
+  const auto row_mean = [](const Var& value) { return reduce_mean(value, {1}, true); };
+  const Var x = view(e.input("X"), shape);
+  const Var dy = view(e.input("YGrad"), shape);
+  const Var centred = x - row_mean(x);
+  const Var inverse = rsqrt(row_mean(square(centred)) + e.attr<double>("epsilon"));
+  const Var standard = centred * inverse;
+  const Var scaled = e.has_input("Scale") ? dy * view(e.input("Scale"), {shape[1]}) : dy;
+  const Var dx = (scaled - row_mean(scaled) - standard * row_mean(scaled * standard)) * inverse;
+  e.set_output("XGrad", view(dx, e.input("X").shape(), e.input("X").lod()));
+  e.set_output("ScaleGrad", reduce_sum(dy * standard, {0}));
+  e.set_output("BiasGrad", reduce_sum(dy, {0}));
+}
+
+template <class T>
+void layer_norm_grad_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const int64_t rows = k.size(0);
+  const int64_t width = k.size(1);
+  if (width == 0) return;
+  const int64_t blocks = (rows + block_rows - 1) / block_rows;
+  T* scale_sums = k.scratch<T>();
+  T* bias_sums = scale_sums + blocks * width;
+  machine.parallel_for(blocks, rows * width * 4, [&](int64_t begin, int64_t end) {
+    for (int64_t block = begin; block < end; ++block) {
+      const int64_t row = block * block_rows;
+      norm_kernels(machine).backward(
+          rows_between<T>(k, row, std::min(rows, row + block_rows)), k.input(2).data<T>() + row * width,
+          {k.output(0).data<T>() + row * width, scale_sums + block * width, bias_sums + block * width});
+    }
+  });
+  machine.rows.fold_rows(kernels::Fold::sum, {scale_sums, blocks, width, width}, 1, k.output(1).data<T>());
+  machine.rows.fold_rows(kernels::Fold::sum, {bias_sums, blocks, width, width}, 1, k.output(2).data<T>());
+}
+
+OpSchema layer_norm_grad_op() {
+  return with_float_kernels(
+      layer_norm_schema("layer_norm_grad", "The gradients of `layer_norm`, in one pass over memory.")
+          .example("x = [[1, 3]]; s = [1, 2]; d = [[3, 4]]; layer_norm_grad(x, s, d, epsilon=0) -> [[0, 0]], [-3, 4], "
+                   "[3, 4]")
+          .input("YGrad", "", floats)
+          .output("XGrad")
+          .output("ScaleGrad", "Of rank 1.")
+          .output("BiasGrad", "Of rank 1.")
+          .in_place("YGrad", "XGrad")
+          .infer([](InferShapeContext& context) {
+            const Type& x = context.input("X");
+            require_columns(context, "Scale");
+            context.require_same_dtype(x, context.input("YGrad"));
+            context.require_same_shape(x.shape, context.input("YGrad").shape, "X and YGrad");
+            context.set_output("XGrad", x);
+            context.set_output("ScaleGrad", {x.dtype, {as_rows(context)[1]}});
+            context.set_output("BiasGrad", {x.dtype, {as_rows(context)[1]}});
+          })
+          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 20; })
+          .expand(expand_layer_norm_grad, [](const OpView&) { return false; })
+          .lower([](Lowering& lowering) {
+            lower_layer_norm(lowering);
+            const Dim blocks = (lowering.sizes[0] + (block_rows - 1)) / block_rows;
+            lowering.scratch_bytes = blocks * lowering.output("ScaleGrad").bytes() * 2;
+          }),
+      [](const KernelContext& k, const auto& machine) { layer_norm_grad_kernel(k, machine); });
+}
+
+}  // namespace
+
+std::vector<OpSchema> norm_ops() { return {layer_norm_op(), layer_norm_grad_op()}; }
+
+Var layer_norm(const Arg& x, const Var& scale, const Var& bias, int begin_norm_axis, double epsilon) {
+  return append_op("layer_norm", {{"X", x}, {"Scale", scale}, {"Bias", bias}},
+                   {{"begin_norm_axis", begin_norm_axis}, {"epsilon", epsilon}}, x.where);
+}
+
+Var layer_norm(const Arg& x, const LayerNormOptions& options) {
+  const Layer layer(x, "layer_norm", options.name);
+  const int axis = with_place(x.where, [&] { return x.type().axis(options.begin_norm_axis); });
+  const Type columns{is_float(x.dtype()) ? x.dtype() : f32, {x.type().numel(axis, x.rank())}};
+  const Var scale = options.weight ? layer.parameter("w", columns, *options.weight, init::constant(1)) : Var();
+  const Var bias = options.bias ? layer.parameter("b", columns, *options.bias, init::constant(0)) : Var();
+  return layer_norm(x, scale, bias, axis, options.epsilon);
+}
 
 }  // namespace lodc
