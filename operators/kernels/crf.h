@@ -3,6 +3,7 @@
 // The dynamic programmes of a linear-chain CRF. A transition table has a row of start scores, a row of end scores, and
 // then a row for each tag, with the score of each tag that may follow it.
 
+#include "lodc/operators/kernels/log_domain.h"
 #include "lodc/operators/kernels/row_kernels.h"
 
 namespace lodc::kernels {
@@ -13,22 +14,6 @@ inline constexpr int64_t tag_block = 4;
 constexpr int64_t padded_tags(int64_t tags) { return (tags + tag_block - 1) / tag_block * tag_block; }
 
 namespace crf_detail {
-
-template <class T>
-inline constexpr T impossible = -std::numeric_limits<T>::infinity();
-
-/// a - b for log-probabilities, where what is impossible stays so.
-inline double log_ratio(double a, double b) { return a == impossible<double> ? a : a - b; }
-
-template <class Term>
-double log_sum_exp(int64_t count, const Term& term) {
-  double top = impossible<double>;
-  for (int64_t k = 0; k < count; ++k) top = larger(top, term(k));
-  if (!std::isfinite(top)) return top;
-  double total = 0;
-  for (int64_t k = 0; k < count; ++k) total += std::exp(term(k) - top);
-  return top + std::log(total);
-}
 
 template <bool MaxPlus, int Blocks, class T>
 void combine_columns(const T* x, int64_t x_stride, const T* rows, int64_t count, int64_t width, T* out) {
@@ -108,7 +93,7 @@ class CrfBatch {
     for (int64_t t = begin; t < end; ++t) {
       score += unary_score(t, label_[t], begin, end) + (t > begin ? pair_score(label_[t - 1], label_[t]) : 0);
     }
-    return static_cast<T>(-crf_detail::log_ratio(score, log_partition(begin, end)));
+    return static_cast<T>(-log_ratio(score, log_partition(begin, end)));
   }
 
   /// Writes the sequence's rows of `out`, and keeps what `transition_gradient` needs.
@@ -166,10 +151,10 @@ class CrfBatch {
   }
 
   void scale_transitions() {
-    std::fill_n(weights_, tags_ * width_, crf_detail::impossible<T>);
+    std::fill_n(weights_, tags_ * width_, impossible<T>);
     std::fill_n(transposed_, tags_ * width_, T{0});
     for (int64_t j = 0; j < tags_; ++j) {
-      double& best = best_arrival_[j] = crf_detail::impossible<double>;
+      double& best = best_arrival_[j] = impossible<double>;
       for (int64_t i = 0; i < tags_; ++i) best = larger(best, pair_score(i, j));
       for (int64_t i = 0; i < tags_; ++i) {
         weights_[i * width_ + j] = pair_score(i, j) == best ? 0 : static_cast<T>(pair_score(i, j) - best);
@@ -193,10 +178,10 @@ class CrfBatch {
     double log_scale = 0;
     for (int64_t t = begin; t < end; ++t) {
       const auto fill_row = [&](const auto& score) {
-        double top = crf_detail::impossible<double>;
+        double top = impossible<double>;
         for (int64_t j = 0; j < tags_; ++j) top = std::max(score(j), top);
         for (int64_t j = 0; j < tags_; ++j) alpha_[t * width_ + j] = static_cast<T>(score(j) - top);
-        for (int64_t j = tags_; j < width_; ++j) alpha_[t * width_ + j] = crf_detail::impossible<T>;
+        for (int64_t j = tags_; j < width_; ++j) alpha_[t * width_ + j] = impossible<T>;
         log_scale += top;
       };
       if (t > begin && t < end - 1) {
@@ -264,11 +249,11 @@ class CrfBatch {
     for (int64_t t = begin; t < end; ++t) {
       for (int64_t j = 0; j < tags_; ++j) {
         const auto from = [&](int64_t i) { return log_alpha_[(t - 1) * tags_ + i] + pair_score(i, j); };
-        log_arrival_[t * tags_ + j] = t == begin ? 0 : crf_detail::log_sum_exp(tags_, from);
+        log_arrival_[t * tags_ + j] = t == begin ? 0 : log_sum_exp(tags_, from);
         log_alpha_[t * tags_ + j] = log_arrival_[t * tags_ + j] + unary_score(t, j, begin, end);
       }
     }
-    return crf_detail::log_sum_exp(tags_, [&](int64_t j) { return log_alpha_[(end - 1) * tags_ + j]; });
+    return log_sum_exp(tags_, [&](int64_t j) { return log_alpha_[(end - 1) * tags_ + j]; });
   }
 
   /// The probability of `from` at row `t - 1` and `to` at row `t`, once `marginals_in_logs` has passed `t`.
@@ -283,10 +268,10 @@ class CrfBatch {
     std::fill(arrival_ + begin * width_, arrival_ + end * width_, T{0});
     for (int64_t t = end - 1; t >= begin; --t) {
       for (int64_t i = 0; i < tags_; ++i) {
-        double marginal = t == end - 1 ? std::exp(crf_detail::log_ratio(log_alpha_[t * tags_ + i], log_total)) : 0;
+        double marginal = t == end - 1 ? std::exp(log_ratio(log_alpha_[t * tags_ + i], log_total)) : 0;
         for (int64_t j = 0; t < end - 1 && j < tags_; ++j) marginal += pair_marginal(t + 1, i, j);
         out[t * tags_ + i] = static_cast<T>(marginal);
-        log_arrival_[t * tags_ + i] = crf_detail::log_ratio(std::log(marginal), log_arrival_[t * tags_ + i]);
+        log_arrival_[t * tags_ + i] = log_ratio(std::log(marginal), log_arrival_[t * tags_ + i]);
       }
     }
   }
@@ -351,7 +336,7 @@ class Viterbi {
  private:
   int64_t best_tag(int64_t t, const T* onward, int64_t stride) const {
     int64_t tag = 0;
-    T top = crf_detail::impossible<T>;
+    T top = impossible<T>;
     for (int64_t i = 0; i < tags_; ++i) {
       const T score = best_[t * width_ + i] + onward[i * stride];
       tag = score > top ? i : tag;

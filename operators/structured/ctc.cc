@@ -1,9 +1,268 @@
 #include "lodc/operators/structured/ctc.h"
 
+#include <numeric>
+
+#include "lodc/operators/kernels/alignment.h"
 #include "lodc/operators/op_support.h"
 
 namespace lodc {
+namespace {
 
-std::vector<OpSchema> ctc_ops() { return {}; }
+/// A column with one row for each pair of innermost sequences, under the outer levels of the first.
+Type one_for_each_pair(InferShapeContext& context, const char* first, const char* second, DType dtype) {
+  for (const char* slot : {first, second}) require(!context.input(slot).lod.empty(), "{} has no LoD", slot);
+  const Type& type = context.input(first);
+  context.require_equal(type.level().groups(), context.input(second).level().groups(),
+                        fmt::format("the sequences of {} and {}", first, second));
+  return {dtype, {type.level().groups(), 1}, outer_levels(type.lod)};
+}
+
+OpSchema ctc_schema(const char* type, const char* summary) {
+  return OpSchema(type, summary)
+      .input("Logits", "[frames, classes], before softmax, with a LoD of any depth.", floats)
+      .input("Label", "As many sequences of classes. The run fails for one that is the blank or out of range.",
+             integers)
+      .attr("blank", 0)
+      .attr("norm_by_times", false, "Divide each sequence's gradient, but not its loss, by its number of frames.")
+      .cost([](const OpView& op, Cost& cost) {
+        const Type& logits = op.input("Logits");
+        const Dim mean_states = op.input("Label").dim(0) * 2 / logits.level().groups() + 1;
+        cost.operations = logits.numel() + logits.dim(0) * mean_states * 3;
+      });
+}
+
+Type checked_loss_type(InferShapeContext& context) {
+  const Type& logits = context.input("Logits");
+  const int64_t blank = context.attr<int64_t>("blank");
+  require(logits.rank() == 2, "Logits must be [frames, classes]");
+  require_column(context.input("Label"), "Label");
+  require(blank >= 0, "blank must not be negative");
+  context.require_at_most(blank, logits.dim(1) - 1, "blank and the last class");
+  return one_for_each_pair(context, "Logits", "Label", logits.dtype);
+}
+
+/// Calls `body(s, sequence, row)`, where `row` is the sequence's own place in a table with an entry for each state.
+template <class T, class Body>
+void each_ctc_sequence(const KernelContext& k, const Machine<T>& machine, const Body& body) {
+  const auto frames = k.input(0).offsets();
+  const auto lengths = k.input(1).offsets();
+  const int64_t classes = k.input(0).dim(1);
+  const int64_t blank = k.attr<int64_t>("blank");
+  const T* logits = k.input(0).data<T>();
+  const auto run = [&]<class Label>(std::span<const Label> labels) {
+    const auto bad =
+        std::ranges::find_if(labels, [&](Label c) { return c == blank || !kernels::in_range(c, classes); });
+    if (bad != labels.end()) {
+      fail("Label[{}] is {}, but must be one of {} classes, and not the blank, {}", bad - labels.begin(), *bad, classes,
+           blank);
+    }
+    constexpr int64_t work_of_a_label = 500;
+    const int64_t work = frames.back() * (classes + work_of_a_label * lengths.back() / std::ssize(lengths));
+    for_each_sequence(machine, frames, work, [&](int64_t s) {
+      const kernels::CtcSequence<T, Label> sequence{
+          machine.rows, logits + frames[s] * classes, frames[s + 1] - frames[s],
+          classes,      labels.data() + lengths[s],   lengths[s + 1] - lengths[s],
+          blank};
+      body(s, sequence, k.scratch<double>() + 2 * lengths[s] + s);
+    });
+  };
+  k.input(1).dtype() == i32 ? run(k.input(1).values<int32_t>()) : run(k.input(1).values<int64_t>());
+}
+
+Dim total_states(const OpView& op) { return op.input("Label").dim(0) * 2 + op.input("Label").level().groups(); }
+
+template <class T>
+void loss_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const bool zero_infinity = k.attr<bool>("zero_infinity");
+  T* rows = reinterpret_cast<T*>(k.scratch<double>() + k.size(0));
+  T* out = k.output(0).data<T>();
+  each_ctc_sequence(k, machine, [&](int64_t s, const auto& sequence, double* alpha) {
+    const double total = sequence.log_likelihood(rows + s * sequence.classes, alpha);
+    out[s] = zero_infinity && total == kernels::impossible<double> ? 0 : static_cast<T>(0 - total);
+  });
+}
+
+OpSchema loss_op() {
+  return with_float_kernels(
+      ctc_schema("warpctc",
+                 "The CTC loss: the negative log-likelihood of each sequence of labels, over all alignments.")
+          .example("x = [([0, 0], [0, 0]), ([0, 0])]; y = i64[(1), ()]; warpctc(x, y) -> [[0.287682], [0.693147]]")
+          .output("Loss",
+                  "[sequences, 1], with the outer levels. It is 0 for no frames and no labels. Labels that cannot be "
+                  "aligned, as with too few frames, give inf and a gradient of 0.")
+          .attr("zero_infinity", false, "Give 0 in place of inf.")
+          .infer([](InferShapeContext& context) { context.set_output("Loss", checked_loss_type(context)); })
+          .gradient([](GradOpMaker& g) {
+            g.set_input_grad(
+                "Logits",
+                append_op(
+                    "warpctc_grad",
+                    {{"Logits", g.input("Logits")}, {"Label", g.input("Label")}, {"LossGrad", g.output_grad("Loss")}},
+                    {{"blank", g.attr<int64_t>("blank")}, {"norm_by_times", g.attr<bool>("norm_by_times")}}));
+          })
+          .first_order_only()
+          .lower([](Lowering& lowering) {
+            const Type& logits = lowering.input("Logits");
+            lowering.sizes = {total_states(lowering)};
+            lowering.scratch_bytes =
+                total_states(lowering) * sizeof(double) + logits.with_rows(logits.level().groups()).bytes();
+          }),
+      [](const KernelContext& k, const auto& machine) { loss_kernel(k, machine); });
+}
+
+void infer_gradient(InferShapeContext& context) {
+  const Type loss = checked_loss_type(context);
+  const Type& logits = context.input("Logits");
+  InferShapeContext::require_same_dtype(loss, context.input("LossGrad"));
+  context.require_same_shape(loss.shape, context.input("LossGrad").shape, "the loss and its gradient");
+  context.set_output("LogitsGrad", logits);
+  // Scratch memory could only be bounded by all frames times all labels, which is quadratic in the batch size.
+  const Level cells = context.derived_level("lattice", {logits.level(), context.input("Label").level()}, loss.dim(0),
+                                            logits.dim(0) * (context.input("Label").dim(0) * 2 + 1));
+  context.set_output("Occupancy", {f64, {cells.items()}, {cells}});
+}
+
+template <class T>
+void gradient_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const bool normalise = k.attr<bool>("norm_by_times");
+  const auto frames = k.input(0).offsets();
+  const auto cells = k.output(1).offsets();
+  const T* upstream = k.input(2).data<T>();
+  T* out = k.output(0).data<T>();
+  double* lattice = k.output(1).data<double>();
+  each_ctc_sequence(k, machine, [&](int64_t s, const auto& sequence, double* beta) {
+    if (sequence.frames == 0) return;
+    const T scale = normalise ? upstream[s] / static_cast<T>(sequence.frames) : upstream[s];
+    sequence.gradient(scale, lattice + cells[s], beta, out + frames[s] * sequence.classes);
+  });
+}
+
+OpSchema gradient_op() {
+  return with_float_kernels(
+      ctc_schema("warpctc_grad", "The gradient of `warpctc`.")
+          .input("LossGrad", "", floats)
+          .output("LogitsGrad")
+          .output("Occupancy", "Working memory: for each sequence, a number for each frame and state.")
+          .final_gradient("warpctc")
+          .infer(infer_gradient)
+          .lower([](Lowering& lowering) { lowering.scratch_bytes = total_states(lowering) * sizeof(double); })
+          .measure([](const KernelContext& k) {
+            const auto frames = k.input(0).offsets();
+            const auto labels = k.input(1).offsets();
+            const auto cells = k.new_offsets();
+            for (size_t s = 0; s + 1 < cells.size(); ++s) {
+              cells[s + 1] = cells[s] + (frames[s + 1] - frames[s]) * (2 * (labels[s + 1] - labels[s]) + 1);
+            }
+          }),
+      [](const KernelContext& k, const auto& machine) { gradient_kernel(k, machine); });
+}
+
+/// Calls `body(s, id)` for each id that is kept.
+template <class T, class Body>
+void each_aligned(const KernelContext& k, const Body& body) {
+  const int64_t blank = k.attr<int64_t>("blank");
+  const bool merge = k.attr<bool>("merge_repeated");
+  const auto offsets = k.input(0).offsets();
+  const T* ids = k.input(0).data<T>();
+  for (size_t s = 0; s + 1 < offsets.size(); ++s) {
+    for (int64_t row = offsets[s]; row < offsets[s + 1]; ++row) {
+      const bool repeated = merge && row > offsets[s] && ids[row] == ids[row - 1];
+      if (ids[row] != blank && !repeated) body(s, ids[row]);
+    }
+  }
+}
+
+OpSchema align_op() {
+  return OpSchema("ctc_align", "Merges each run of one id within a sequence, and then drops the blanks.")
+      .example("x = i64[(1, 1, 0, 1, 2), (0)]; ctc_align(x) -> i64[(1, 1, 2), ()]")
+      .input("Input", "[rows] or [rows, 1], with a LoD of any depth.", integers)
+      .output("Output", "Its innermost level is new. If nothing is kept, it has no rows.")
+      .attr("blank", 0)
+      .attr("merge_repeated", true)
+      .site()
+      .no_gradient("It works on integers.")
+      .never_fails()
+      .infer([](InferShapeContext& context) {
+        const Type& x = context.input("Input");
+        require_column(x, "Input");
+        const Level kept = context.fresh_level("aligned", x.level().groups(), x.dim(0));
+        LoD lod = x.lod;
+        lod.back() = kept;
+        context.set_output("Output", x.with_rows(kept.items(), lod));
+      })
+      .measure([](const KernelContext& k) {
+        const auto offsets = k.new_offsets();
+        const auto count = [&](size_t s, auto) { ++offsets[s + 1]; };
+        k.input(0).dtype() == i32 ? each_aligned<int32_t>(k, count) : each_aligned<int64_t>(k, count);
+        std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+      })
+      .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) {
+        T* out = k.output(0).data<T>();
+        each_aligned<T>(k, [&](size_t, T id) { *out++ = id; });
+      });
+}
+
+template <class T>
+void edit_distance_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const bool normalized = k.attr<bool>("normalized");
+  const auto from = k.input(0).offsets();
+  const auto to = k.input(1).offsets();
+  const T* hypotheses = k.input(0).data<T>();
+  const T* references = k.input(1).data<T>();
+  float* out = k.output(0).data<float>();
+  *k.output(1).data<int64_t>() = std::ssize(from) - 1;
+  constexpr int64_t work_of_a_cell = 10;
+  for_each_sequence(machine, from, from.back() * (to.back() / std::ssize(to)) * work_of_a_cell, [&](int64_t s) {
+    const int64_t length = to[s + 1] - to[s];
+    require(!normalized || length > 0, "reference {} is empty, so its distance cannot be normalised", s);
+    const int64_t edits = kernels::levenshtein(hypotheses + from[s], from[s + 1] - from[s], references + to[s], length,
+                                               k.scratch<int64_t>() + to[s]);
+    out[s] = static_cast<float>(edits) / static_cast<float>(normalized ? length : 1);
+  });
+}
+
+OpSchema edit_distance_op() {
+  return with_kernels<int32_t, int64_t>(
+      OpSchema("edit_distance", "The fewest insertions, deletions and substitutions between each pair of sequences.")
+          .example("h = i64[(1, 2, 3), ()]; r = i64[(1, 3), (4, 5)]; edit_distance(h, r) -> [[1], [2]], i64[2]")
+          .input("Hyps", "[rows] or [rows, 1], with a LoD of any depth.", integers)
+          .input("Refs", "As many innermost sequences.", integers)
+          .output("Out", "f32[sequences, 1], with the outer levels of Hyps.")
+          .output("SequenceNum", "The number of sequences.")
+          .attr("normalized", false, "Divide by the length of the reference. The run fails if one is empty.")
+          .no_gradient("It works on integers.")
+          .infer([](InferShapeContext& context) {
+            require_column(context.input("Hyps"), "Hyps");
+            require_column(context.input("Refs"), "Refs");
+            InferShapeContext::require_same_dtype(context.input("Hyps"), context.input("Refs"));
+            context.set_output("Out", one_for_each_pair(context, "Hyps", "Refs", f32));
+            context.set_output("SequenceNum", {i64, {1}});
+          })
+          .cost([](const OpView& op, Cost& cost) {
+            cost.operations = op.input("Hyps").dim(0) * op.input("Refs").dim(0) / op.output("Out").dim(0);
+          })
+          .lower([](Lowering& lowering) { lowering.scratch_bytes = lowering.input("Refs").dim(0) * sizeof(int64_t); }),
+      [](const KernelContext& k, const auto& machine) { edit_distance_kernel(k, machine); });
+}
+
+}  // namespace
+
+std::vector<OpSchema> ctc_ops() { return {loss_op(), gradient_op(), align_op(), edit_distance_op()}; }
+
+Var warpctc(const Arg& logits, const Var& label, const CtcOptions& options) {
+  return append_op(
+      "warpctc", {{"Logits", logits}, {"Label", label}},
+      {{"blank", options.blank}, {"norm_by_times", options.norm_by_times}, {"zero_infinity", options.zero_infinity}},
+      logits.where);
+}
+
+Var ctc_align(const Arg& ids, int64_t blank, bool merge_repeated) {
+  return append_op("ctc_align", {{"Input", ids}}, {{"blank", blank}, {"merge_repeated", merge_repeated}}, ids.where);
+}
+
+Var edit_distance(const Arg& hypotheses, const Var& references, bool normalized) {
+  return append_op("edit_distance", {{"Hyps", hypotheses}, {"Refs", references}}, {{"normalized", normalized}},
+                   hypotheses.where);
+}
 
 }  // namespace lodc
