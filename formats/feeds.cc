@@ -1,11 +1,22 @@
 #include "lodc/formats/feeds.h"
 
+#include <cmath>
+
 #include "lodc/formats/json_support.h"
+#include "lodc/formats/npy.h"
 #include "lodc/formats/npz.h"
 #include "lodc/framework/text/tensor_literal.h"
 
 namespace lodc {
 namespace {
+
+/// Fails for a finite number that would become an infinity.
+void check_range(double value, DType dtype) {
+  // Halfway from the largest float to the next power of two; anything less rounds to a finite float.
+  constexpr double first_to_overflow = 0x1.ffffffp127;
+  require(dtype != f32 || !std::isfinite(value) || std::abs(value) < first_to_overflow, "f32 cannot hold the value {}",
+          value);
+}
 
 /// Reads nested lists as a tensor of a known rank and LoD depth.
 template <Element T>
@@ -58,7 +69,14 @@ class NestedListReader {
     if (json.is_boolean()) return json.get<bool>();
     if (json.is_number_unsigned()) return convert_exactly<T>(json.get<uint64_t>());
     if (json.is_number_integer()) return convert_exactly<T>(json.get<int64_t>());
-    if (json.is_number_float()) return convert_exactly<T>(json.get<double>());
+    if (json.is_number_float()) {
+      const double value = json.get<double>();
+      check_range(value, type_.dtype);
+      require(type_.dtype != i64 || std::abs(value) < 0x1p53,
+              "{} may have been rounded; an integer this large must fit i64 and have no decimal point or exponent",
+              value);
+      return convert_exactly<T>(value);
+    }
     if (json == "nan" || json == "inf" || json == "-inf") return convert_exactly<T>(std::stod(json.get<std::string>()));
     fail("expected a number, not {}, since the feed is {}", json.type_name(), type_);
   }
@@ -79,20 +97,31 @@ const Type& feed_type(const Program& program, const std::string& name) {
   fail("the program has no such feed; its feeds are [{}]", fmt::join(names, ", "));
 }
 
+TensorMap feeds_from_npz(std::string_view archive, const Program& program) {
+  TensorMap feeds = parse_npz(archive);
+  for (auto& feed : feeds) {
+    with_place(spell(feed.first), [&] {
+      LoDTensor& tensor = feed.second;
+      const Type& type = feed_type(program, feed.first);
+      require(tensor.lod().size() >= type.lod.size(), "the feed is {}, but the archive has no offsets {}.lod{}", type,
+              feed.first, tensor.lod().size());
+      if (tensor.dtype() == f64) {
+        for (const double value : tensor.values<double>()) check_range(value, type.dtype);
+      }
+      tensor = tensor.converted(type.dtype);
+    });
+  }
+  return feeds;
+}
+
 }  // namespace
 
 TensorMap read_feeds(const Path& path, const Program& program) {
   const std::string bytes = read_file(path);
   return with_place(path.string(), [&] {
+    require(!bytes.starts_with(npy_magic), "it is one array with no name; write an archive with numpy.savez");
+    if (bytes.starts_with("PK") || path.extension() == ".npz") return feeds_from_npz(bytes, program);
     TensorMap feeds;
-    if (bytes.starts_with("PK") || path.extension() == ".npz") {
-      feeds = parse_npz(bytes);
-      for (auto& feed : feeds) {
-        with_place(spell(feed.first),
-                   [&] { feed.second = feed.second.converted(feed_type(program, feed.first).dtype); });
-      }
-      return feeds;
-    }
     const Json json =
         with_place("it is neither an npz archive nor a JSON feed in UTF-8", [&] { return parse_json_object(bytes); });
     for (const auto& item : json.items()) {

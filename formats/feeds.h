@@ -9,7 +9,7 @@
 namespace lodc {
 
 /// Reads feeds for `program` from an npz archive, or from a JSON object of nested lists in which the outer lists are
-/// the sequences. Numbers are converted to each feed's type; one that an integer type cannot hold is an error.
+/// the sequences. Numbers are converted to each feed's type; one that the type cannot hold is an error.
 TensorMap read_feeds(const Path& path, const Program& program);
 
 /// A JSON object of nested lists, in the same form. NaN and the infinities are the strings "nan", "inf" and "-inf".

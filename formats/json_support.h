@@ -25,6 +25,8 @@ auto translating_json_errors(const Action& action) {
 /// Refuses deep nesting, and a key that the outermost object repeats, of which the library would keep the last.
 inline Json parse_json_object(std::string_view text) {
   constexpr int deepest = max_lod_depth + max_rank + 4;
+  // The library would take one for the end of the text, and ignore the rest.
+  require(text.find('\0') == std::string_view::npos, "it has a zero byte, at offset {}", text.find('\0'));
   std::set<std::string> keys;
   const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
     require(depth <= deepest, "it is nested deeper than the limit of {}", deepest);

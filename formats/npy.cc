@@ -9,8 +9,6 @@
 namespace lodc {
 namespace {
 
-constexpr std::string_view magic = "\x93NUMPY";
-
 /// The text after `'key':` in the header, which is a Python dictionary.
 std::string_view field(std::string_view header, std::string_view key) {
   const size_t colon = header.find(':', header.find(key));
@@ -57,9 +55,9 @@ LoDTensor read_npy(uint64_t bytes, const std::function<void(std::span<std::byte>
     bytes -= count;
     return text;
   };
-  const std::string start = take(magic.size() + 2);
-  require(start.starts_with(magic), "it is not a NumPy array");
-  const std::string length = take(start[magic.size()] == 1 ? 2 : 4);
+  const std::string start = take(npy_magic.size() + 2);
+  require(start.starts_with(npy_magic), "it is not a NumPy array");
+  const std::string length = take(start[npy_magic.size()] == 1 ? 2 : 4);
   size_t header_bytes = 0;
   std::ranges::copy(length, reinterpret_cast<char*>(&header_bytes));
   require(header_bytes <= 1 << 16, "its header is too long");
@@ -87,10 +85,10 @@ std::string to_npy(const LoDTensor& tensor) {
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{})}}",
                                    tensor.dtype() == boolean ? '|' : '<', stored_type(tensor.dtype()).numpy,
                                    fmt::join(tensor.dims(), ", "), tensor.dims().size() == 1 ? "," : "");
-  constexpr size_t before_header = magic.size() + 4;
+  constexpr size_t before_header = npy_magic.size() + 4;
   header.resize((before_header + header.size() + 64) / 64 * 64 - before_header, ' ');
   header.back() = '\n';
-  std::string file(magic);
+  std::string file(npy_magic);
   file += {1, 0, static_cast<char>(header.size() & 0xff), static_cast<char>(header.size() >> 8)};
   return file + header + std::string(std::string_view(reinterpret_cast<const char*>(tensor.data()), tensor.bytes()));
 }

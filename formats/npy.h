@@ -3,10 +3,13 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "lodc/framework/tensor/lod_tensor.h"
 
 namespace lodc {
+
+inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
 /// Reads a NumPy array of `bytes` bytes in all, which `read` supplies in order. Any byte order and memory order will
 /// do.
