@@ -39,6 +39,16 @@ struct Session : Model {
   }
 };
 
+/// For an output of another kind than the inputs, so that a slip of the hand does not destroy a trained model.
+void refuse_to_replace_input(const Arguments& arguments) {
+  for (const std::string& input : {arguments.model, arguments.weights, arguments.feed}) {
+    std::error_code ignored;
+    require(!std::filesystem::is_regular_file(input, ignored) ||
+                !std::filesystem::equivalent(input, arguments.output, ignored),
+            "{} is an input of this command; give the output another name", arguments.output);
+  }
+}
+
 nlohmann::ordered_json type_as_json(const Type& type) {
   auto shape = nlohmann::ordered_json::array();
   for (const Dim dim : type.shape) dim.is_constant() ? shape.push_back(dim.value()) : shape.push_back(to_string(dim));
@@ -92,6 +102,7 @@ std::string backward(const Arguments& arguments) {
 }
 
 std::string run(const Arguments& arguments) {
+  refuse_to_replace_input(arguments);
   Session session(arguments);
   const TensorMap feeds = arguments.feed.empty() ? TensorMap() : read_feeds(arguments.feed, session.program);
   if (arguments.save.empty()) {  // updates would be lost, and would ask for feeds that the fetches do not need
@@ -129,6 +140,7 @@ std::string plan(const Arguments& arguments) {
 }
 
 std::string dot(const Arguments& arguments) {
+  refuse_to_replace_input(arguments);
   std::string text = to_dot(Session(arguments).program);
   if (arguments.output.empty()) return text;
   write_file(arguments.output, text);
@@ -156,9 +168,7 @@ std::string convert(const Arguments& arguments) {
     save_checkpoint(output, session.program, session.scope, session.files);
     return "";
   }
-  std::error_code ignored;
-  require(!std::filesystem::equivalent(output, arguments.model, ignored) || !looks_like_safetensors(output),
-          "{} is the model itself, and this format holds only a part of it", arguments.output);
+  if (looks_like_safetensors(output)) refuse_to_replace_input(arguments);  // the other formats hold only a part
   if (output.extension() == ".lodc") {
     write_file(output, to_string(session.program));
     return "";

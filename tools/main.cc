@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <iostream>
 
 #include "commands.h"
@@ -20,8 +21,11 @@ void add_shape(Arguments& arguments, const std::string& text) {
   if (equals == std::string::npos) throw CLI::ValidationError("--shape", "expected NAME=1,3,12,12");
   std::vector<int64_t>& dims = arguments.shapes[text.substr(0, equals)] = {};
   for (const std::string& part : CLI::detail::split(text.substr(equals + 1), ',')) {
-    if (!CLI::detail::lexical_cast(part, dims.emplace_back()))
-      throw CLI::ValidationError("--shape", part + " is not a size");
+    const char* end = part.data() + part.size();
+    const auto parsed = std::from_chars(part.data(), end, dims.emplace_back());
+    if (parsed.ec != std::errc() || parsed.ptr != end || dims.back() < 0) {
+      throw CLI::ValidationError("--shape", "'" + part + "' is not a size");
+    }
   }
 }
 
@@ -81,7 +85,10 @@ class CommandLine {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : bad_usage;
+      if (error.get_exit_code() == 0 || !app_.get_subcommands().empty()) return app_.exit(error) == 0 ? 0 : bad_usage;
+      const std::vector<std::string> unknown = app_.remaining();
+      std::cerr << (unknown.empty() ? error.what() : unknown.front() + " is not a command") << "\n\n" << app_.help();
+      return bad_usage;
     }
     if (std::cout << action_(arguments_) << std::flush) return 0;
     throw std::runtime_error("cannot write to standard output");
