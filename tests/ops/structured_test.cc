@@ -24,16 +24,13 @@ TEST_CASE("a CRF keeps a sequence that is NaN or has no path from spoiling the o
   const Var transition = crf_transition(emission);
   const Var loss = linear_chain_crf(emission, transition, b.data("label", i64, {}, emission.lod()));
   const Var slope = gradients({loss}, {emission})[0];
-  const Var path = crf_decoding(emission, transition);
+  const LoDTensor scores = "[([0, 0], [0, 0]), ([0, 0], [-inf, -inf]), ([nan, 0], [0, 0])]"_t;
   const TensorMap results =
-      run_both_ways(program,
-                    {{"emission", "[([0, 0], [0, 0]), ([0, 0], [-inf, -inf]), ([nan, 0], [0, 0])]"_t},
-                     {"label", "i64[(0, 1), (0, 1), (0, 1)]"_t}},
-                    {loss, slope, path});
+      run_both_ways(program, {{"emission", scores}, {"label", "i64[(0, 1), (0, 1), (0, 1)]"_t}}, {loss, slope});
   CHECK_CLOSE(results.at(loss.name()), "[[1.386294], [inf], [nan]]"_t);
   CHECK_CLOSE(results.at(slope.name()), "[([-0.5, 0.5], [0.5, -0.5]), ([-1, 0], [0, -1]), ([nan, nan], [nan, nan])]"_t);
-  CHECK(
-      std::ranges::all_of(results.at(path.name()).values<int64_t>(), [](int64_t tag) { return tag == 0 || tag == 1; }));
+  const LoDTensor path = evaluate("crf_decoding", {{"Emission", scores}, {"Transition", LoDTensor(f32, {4, 2})}})[0];
+  CHECK(std::ranges::all_of(path.values<int64_t>(), [](int64_t tag) { return tag == 0 || tag == 1; }));
 }
 
 TEST_CASE("transition tables of one name are one parameter") {
