@@ -1,9 +1,149 @@
 #include "lodc/operators/sequence/statistic.h"
 
-#include "lodc/operators/op_support.h"
+#include <numeric>
+
+#include "lodc/operators/kernels/sequence.h"
+#include "lodc/operators/sequence/levels.h"
+#include "lodc/operators/sequence/support.h"
 
 namespace lodc {
+namespace {
 
-std::vector<OpSchema> statistic_ops() { return {}; }
+OpSchema positions_op() {
+  return OpSchema("sequence_positions", "For each item, its place in its sequence.")
+      .example("x = [(5, 5), (), (5)]; sequence_positions(lod=x.0) -> i64[(0, 1), (), (0)]")
+      .output("Out")
+      .required_attr("lod", AttrKind::lod, "It works within the innermost of these levels.")
+      .no_gradient("It has no input.")
+      .never_fails()
+      .infer([](InferShapeContext& context) {
+        context.set_output("Out", {i64, {level_of(context).items()}, context.attr<LoD>("lod")});
+      })
+      .kernel(i64, [](const KernelContext& k) {
+        const auto offsets = k.output(0).offsets();
+        int64_t* out = k.output(0).data<int64_t>();
+        for (size_t s = 0; s + 1 < offsets.size(); ++s) std::iota(out + offsets[s], out + offsets[s + 1], int64_t{0});
+      });
+}
+
+struct CumsumParams {
+  bool exclusive;
+  bool reverse;
+};
+
+OpSchema cumsum_op() {
+  return with_number_kernels(
+      OpSchema("sequence_cumsum", "Running totals down the rows of each innermost sequence.")
+          .example("x = [(1, 2, 3), (4)]; sequence_cumsum(x) -> [(1, 3, 6), (4)]")
+          .input("X", "", numbers)
+          .output("Out")
+          .attr("exclusive", false, "Leave each row out of its own total.")
+          .attr("reverse", false, "Start from the end.")
+          .in_place("X", "Out")
+          .never_fails()
+          .infer([](InferShapeContext& context) {
+            context.input("X").level();
+            same_type(context);
+          })
+          .gradient([](GradOpMaker& g) {
+            g.set_input_grad(
+                "X", sequence_cumsum(g.output_grad("Out"), g.attr<bool>("exclusive"), !g.attr<bool>("reverse")));
+          })
+          .lower([](Lowering& lowering) {
+            lowering.params = CumsumParams{lowering.attr<bool>("exclusive"), lowering.attr<bool>("reverse")};
+          }),
+      []<class T>(const KernelContext& k, const Machine<T>& machine) {
+        const CumsumParams p = k.params<CumsumParams>();
+        const auto offsets = k.input(0).offsets();
+        const int64_t width = k.input(0).width();
+        const T* in = k.input(0).data<T>();
+        T* out = k.output(0).data<T>();
+        for_each_sequence(machine, offsets, offsets.back() * width, [&](int64_t s) {
+          const int64_t at = offsets[s] * width;
+          kernels::cumulate_rows(in + at, offsets[s + 1] - offsets[s], width, p.exclusive, p.reverse, out + at);
+        });
+      });
+}
+
+void expand_sequence_variance(Expansion& e) {
+  const Var x = e.input("X");
+  // Variance ignores a shift. Taking off the first row is exact, and leaves the mean small enough to round well.
+  const Var shifted = x - sequence_expand_as(sequence_pool(stop_gradient(x), Pool::first), x);
+  const Var deviation = shifted - sequence_expand_as(sequence_pool(shifted, Pool::average), x);
+  e.set_output("Out", sequence_pool(square(deviation), Pool::average));
+}
+
+OpSchema variance_op() {
+  return OpSchema("sequence_variance", "The mean square deviation of each column of each innermost sequence.")
+      .example("x = [(10001, 10003), (5, 5), ()]; sequence_variance(x) -> [1, 0, 0]")
+      .input("X", "", floats)
+      .output("Out", "Never negative, and 0 for an empty sequence. Has X's LoD without its innermost level.")
+      .expand(expand_sequence_variance);
+}
+
+/// The first three of Pool.
+constexpr std::array weighted_pool_types{"AVERAGE", "SUM", "SQRT"};
+
+void expand_weighted_pool(Expansion& e) {
+  const Var x = e.input("X");
+  const auto pool = e.choice<Pool>("pooltype");
+  const Var given = column(e, "Weight");
+  e.require_equal(x.dim(0), given.dim(0), "the rows of X and Weight");
+  if (!given.lod().empty()) e.require_same_lod(x.lod(), given.lod(), "X and Weight");
+  const Var weight = view(given, {x.dim(0)}, x.lod());
+  const Var total = sequence_pool(elementwise_mul(x, weight, 0), Pool::sum);
+  if (pool == Pool::sum) return e.set_output("Out", total);
+  const Var mass = sequence_pool(pool == Pool::sqrt ? square(weight) : weight, Pool::sum);
+  const Var divisor = where(equal(mass, 0), 1, mass);
+  e.set_output("Out", elementwise_div(total, pool == Pool::sqrt ? sqrt(divisor) : divisor, 0));
+}
+
+OpSchema weighted_pool_op() {
+  return OpSchema("sequence_weighted_pool", "For each innermost sequence, the sum of its rows times their weights.")
+      .example("x = [(1, 5), ()]; w = [3, 1]; sequence_weighted_pool(x, w, pooltype=AVERAGE) -> [2, 0]")
+      .input("X", "", floats)
+      .input("Weight", "[rows] or [rows, 1].", floats)
+      .output("Out", "Has X's LoD without its innermost level.")
+      .choice("pooltype", {weighted_pool_types.begin(), weighted_pool_types.end()},
+              "AVERAGE divides by the sum of the weights, and SQRT by the root of the sum of their squares, unless "
+              "that is 0.")
+      .expand(expand_weighted_pool);
+}
+
+LoD levels_down_to(const Arg& x, int level) {
+  return with_place(x.where, [&] { return LoD(x.lod().begin(), x.lod().begin() + level_index(x.type(), level) + 1); });
+}
+
+}  // namespace
+
+std::vector<OpSchema> statistic_ops() { return {positions_op(), cumsum_op(), variance_op(), weighted_pool_op()}; }
+
+Var sequence_lengths(const Arg& x, int level) {
+  const LoD lod = levels_down_to(x, level);
+  return sequence_lengths(Builder(x), lod, x.where);
+}
+
+Var sequence_positions(const Arg& x, int level) {
+  const LoD lod = levels_down_to(x, level);
+  return Builder(x).append_op("sequence_positions", {}, {{"lod", lod}}, {}, x.where);
+}
+
+Var sequence_cumsum(const Arg& x, bool exclusive, bool reverse) {
+  return unary("sequence_cumsum", x, {{"exclusive", exclusive}, {"reverse", reverse}});
+}
+
+Var sequence_variance(const Arg& x) { return unary("sequence_variance", x); }
+
+Var sequence_weighted_pool(const Arg& x, const Var& weight, Pool pool) {
+  const auto kind = static_cast<size_t>(pool);
+  require(kind < weighted_pool_types.size(), "{}: weighted pooling is by sum, average or sqrt", x.where);
+  return append_op("sequence_weighted_pool", {{"X", x}, {"Weight", weight}}, {{"pooltype", weighted_pool_types[kind]}},
+                   x.where);
+}
+
+Var pool_at_level(const Arg& x, int level, Pool pool, double pad_value) {
+  const ProvenanceScope scope(x);
+  return sequence_pool(merge_levels(x, level), pool, pad_value);
+}
 
 }  // namespace lodc
