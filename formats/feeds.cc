@@ -10,6 +10,8 @@
 namespace lodc {
 namespace {
 
+constexpr double most_json_items = 1e8;
+
 /// Fails for a finite number that would become an infinity.
 void check_range(double value, DType dtype) {
   // Halfway from the largest float to the next power of two; anything less rounds to a finite float.
@@ -137,6 +139,13 @@ TensorMap read_feeds(const Path& path, const Program& program) {
 std::string to_json(const TensorMap& tensors) {
   std::vector<std::string> members;
   for (const auto& [name, tensor] : tensors) {
+    // Empty lists count too: a tensor of no elements can have any number of them.
+    double items = 1;
+    for (size_t axis = 0; axis < tensor.dims().size() && tensor.dims()[axis] > 0; ++axis) {
+      items *= static_cast<double>(tensor.dims()[axis]);
+    }
+    require(items <= most_json_items, "{} is {}, which is too large for JSON; write it as npz", spell(name),
+            describe(tensor));
     const auto number = [&, dtype = tensor.dtype()](const std::string& text) {
       if (dtype == boolean) return std::string(text == "0" ? "false" : "true");
       if (text.ends_with("nan")) return std::string("\"nan\"");

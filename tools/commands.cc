@@ -40,12 +40,11 @@ struct Session : Model {
 };
 
 /// For an output of another kind than the inputs, so that a slip of the hand does not destroy a trained model.
-void refuse_to_replace_input(const Arguments& arguments) {
+void refuse_to_replace_input(const std::string& output, const Arguments& arguments) {
   for (const std::string& input : {arguments.model, arguments.weights, arguments.feed}) {
     std::error_code ignored;
-    require(!std::filesystem::is_regular_file(input, ignored) ||
-                !std::filesystem::equivalent(input, arguments.output, ignored),
-            "{} is an input of this command; give the output another name", arguments.output);
+    require(!std::filesystem::is_regular_file(input, ignored) || !std::filesystem::equivalent(input, output, ignored),
+            "{} is an input of this command; give the output another name", output);
   }
 }
 
@@ -102,7 +101,8 @@ std::string backward(const Arguments& arguments) {
 }
 
 std::string run(const Arguments& arguments) {
-  refuse_to_replace_input(arguments);
+  refuse_to_replace_input(arguments.output, arguments);
+  if (!looks_like_safetensors(arguments.save)) refuse_to_replace_input(arguments.save, arguments);
   Session session(arguments);
   const TensorMap feeds = arguments.feed.empty() ? TensorMap() : read_feeds(arguments.feed, session.program);
   if (arguments.save.empty()) {  // updates would be lost, and would ask for feeds that the fetches do not need
@@ -140,7 +140,7 @@ std::string plan(const Arguments& arguments) {
 }
 
 std::string dot(const Arguments& arguments) {
-  refuse_to_replace_input(arguments);
+  refuse_to_replace_input(arguments.output, arguments);
   std::string text = to_dot(Session(arguments).program);
   if (arguments.output.empty()) return text;
   write_file(arguments.output, text);
@@ -168,7 +168,8 @@ std::string convert(const Arguments& arguments) {
     save_checkpoint(output, session.program, session.scope, session.files);
     return "";
   }
-  if (looks_like_safetensors(output)) refuse_to_replace_input(arguments);  // the other formats hold only a part
+  if (looks_like_safetensors(output))
+    refuse_to_replace_input(arguments.output, arguments);  // the other formats hold only a part
   if (output.extension() == ".lodc") {
     write_file(output, to_string(session.program));
     return "";

@@ -18,13 +18,13 @@ CLI::Option* add_list(CLI::App& command, const char* name, std::vector<std::stri
 
 void add_shape(Arguments& arguments, const std::string& text) {
   const size_t equals = text.rfind('=');
-  if (equals == std::string::npos) throw CLI::ValidationError("--shape", "expected NAME=1,3,12,12");
+  if (equals == std::string::npos) throw CLI::ValidationError("expected NAME=1,3,12,12");
   std::vector<int64_t>& dims = arguments.shapes[text.substr(0, equals)] = {};
   for (const std::string& part : CLI::detail::split(text.substr(equals + 1), ',')) {
     const char* end = part.data() + part.size();
     const auto parsed = std::from_chars(part.data(), end, dims.emplace_back());
     if (parsed.ec != std::errc() || parsed.ptr != end || dims.back() < 0) {
-      throw CLI::ValidationError("--shape", "'" + part + "' is not a size");
+      throw CLI::ValidationError("'" + part + "' is not a size");
     }
   }
 }

@@ -184,7 +184,12 @@ class Run(ProgramTest):
         self.fails("run m.lodm --feed f.json -o m.lodm", "m.lodm", "is an input")
         self.fails("dot m.lodm -o ./m.lodm", "m.lodm", "is an input")
         self.fails("run m.lodm --feed f.json -o f.json", "f.json", "is an input")
+        self.fails("run m.lodc --feed f.json --save m.lodc", "m.lodc", "is an input")
         self.assertEqual(Path("m.lodm").read_bytes(), before)
+
+    def test_too_many_empty_lists_for_json(self):
+        write("e.lodc", "y = fill_constant(shape=[3000000000000, 0])")
+        self.fails("run e.lodc", "y", "too large for JSON")
 
     def test_bad_feeds(self):
         for feed, parts in [
