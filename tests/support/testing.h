@@ -77,8 +77,8 @@ std::string python_output(const std::string& script_and_arguments);
 
 }  // namespace lodc::test
 
-#define CHECK_CLOSE(...) CHECK(lodc::test::difference(__VA_ARGS__) == std::string())
-#define CHECK_MENTIONS(text, ...) CHECK(lodc::test::missing_from(text, {__VA_ARGS__}) == std::string())
+#define CHECK_CLOSE(...) CHECK_THAT(lodc::test::difference(__VA_ARGS__), Catch::Matchers::Equals(""))
+#define CHECK_MENTIONS(text, ...) CHECK_THAT(lodc::test::missing_from(text, {__VA_ARGS__}), Catch::Matchers::Equals(""))
 /// The statement throws an Error whose message holds each of the parts that follow.
 #define CHECK_FAILS(statement, ...) \
   CHECK_MENTIONS(lodc::test::error_of([&] { static_cast<void>(statement); }), __VA_ARGS__)
