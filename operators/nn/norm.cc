@@ -1,5 +1,6 @@
 #include "lodc/operators/nn/norm.h"
 
+#include "lodc/operators/dense/reshaping.h"
 #include "lodc/operators/kernels/layer_norm.h"
 #include "lodc/operators/nn/layer_support.h"
 #include "lodc/operators/op_support.h"
@@ -162,9 +163,49 @@ OpSchema layer_norm_grad_op() {
       [](const KernelContext& k, const auto& machine) { layer_norm_grad_kernel(k, machine); });
 }
 
+OpSchema l2_normalize_op() {
+  return OpSchema("l2_normalize", "X / sqrt(the sum of squares along an axis + epsilon).")
+      .example("x = [[3, 4], [0, 0]]; l2_normalize(x) -> [[0.6, 0.8], [0, 0]]")
+      .input("X", "", floats)
+      .output("Out")
+      .attr("axis", -1)
+      .attr("epsilon", 1e-12)
+      .expand([](Expansion& e) {
+        const Var x = e.input("X");
+        require(e.attr<double>("epsilon") >= 0, "epsilon must not be negative");
+        e.set_output("Out",
+                     x * rsqrt(reduce_sum(square(x), {e.attr<int64_t>("axis")}, true) + e.attr<double>("epsilon")));
+      });
+}
+
+/// 1 over the length of each row of a matrix; 0, with no gradient, for a row of zeros.
+Var inverse_length(const Var& x) {
+  const Var squares = reduce_sum(square(x), {1}, true);
+  const Var zero = equal(squares, 0);
+  return where(zero, 0, rsqrt(where(zero, 1, squares)));
+}
+
+void expand_cos_sim(Expansion& e) {
+  const Type& given = e.input("X").type();
+  require(given.rank() >= 2, "X must be rows of numbers, [rows, ...]");
+  e.require_same_shape(given.with_rows(1).shape, e.input("Y").type().with_rows(1).shape, "the rows of X and Y");
+  const Var x = flatten(e.input("X"));
+  const Var y = flatten(e.input("Y"));
+  e.set_output("Out", reduce_sum(x * y, {1}, true) * inverse_length(x) * inverse_length(y));
+}
+
+OpSchema cos_sim_op() {
+  return OpSchema("cos_sim", "The cosine of the angle between each row of X and of Y; 0 if either is all zeros.")
+      .example("x = [[3, 4], [0, 0]]; y = [[1, 0]]; cos_sim(x, y) -> [[0.6], [0]]")
+      .input("X", "", floats)
+      .input("Y", "Of X's shape, or with a literal 1 for its rows.", floats)
+      .output("Out", "Of shape [rows, 1].")
+      .expand(expand_cos_sim);
+}
+
 }  // namespace
 
-std::vector<OpSchema> norm_ops() { return {layer_norm_op(), layer_norm_grad_op()}; }
+std::vector<OpSchema> norm_ops() { return {layer_norm_op(), layer_norm_grad_op(), l2_normalize_op(), cos_sim_op()}; }
 
 Var layer_norm(const Arg& x, const Var& scale, const Var& bias, int begin_norm_axis, double epsilon) {
   return append_op("layer_norm", {{"X", x}, {"Scale", scale}, {"Bias", bias}},
@@ -179,5 +220,11 @@ Var layer_norm(const Arg& x, const LayerNormOptions& options) {
   const Var bias = options.bias ? layer.parameter("b", columns, *options.bias, init::constant(0)) : Var();
   return layer_norm(x, scale, bias, axis, options.epsilon);
 }
+
+Var l2_normalize(const Arg& x, int axis, double epsilon) {
+  return unary("l2_normalize", x, {{"axis", axis}, {"epsilon", epsilon}});
+}
+
+Var cos_sim(const Arg& x, const Var& y) { return binary("cos_sim", x, y); }
 
 }  // namespace lodc

@@ -21,4 +21,10 @@ struct LayerNormOptions {
 /// The layer, which makes its own scale and bias.
 Var layer_norm(const Arg& x, const LayerNormOptions& options = {});
 
+/// Divides `x` by its length along an axis.
+Var l2_normalize(const Arg& x, int axis = -1, double epsilon = 1e-12);
+/// The cosine of the angle between each row of `x` and of `y`, or the one row of `y`, as [rows, 1]. It is 0 for a row
+/// of zeros.
+Var cos_sim(const Arg& x, const Var& y);
+
 }  // namespace lodc

@@ -25,3 +25,26 @@ def case_layer_norm_grad(b):
     jacobian = (np.eye(5) - (1 + z[:, :, None] * z[:, None, :]) / 5) / deviation[:, None, None]
     want = [x.like(np.einsum("ri,rij->rj", d.v * scale.v, jacobian)), (d.v * z).sum(0), d.v.sum(0)]
     yield Case("layer_norm_grad(x, s, d, epsilon=0.5)", want, x=x, s=scale, d=d)
+
+
+def case_batch_norm(b):
+    for row_shape, axis, layout in (((b.w,), 1, "NCHW"), ((3, 2, 2), 1, "NCHW"), ((2, 3), 2, "NHWC")):
+        x = b.ragged(*row_shape)
+        n = x.v.shape[axis]
+        given = {"s": b.values(n), "t": b.values(n), "m": b.values(n), "v": b.values(n, "positive")}
+        s, t, m, v = given.values()
+        last = np.moveaxis(x.v, axis, -1)
+        mean, variance = (last.reshape(-1, n).mean(0), last.reshape(-1, n).var(0)) if b.n_rows else (m, v)
+        call = f'batch_norm(x, s, t, m, v, momentum=0.75, epsilon=0.125, data_layout="{layout}"'
+        y = np.moveaxis((last - mean) / np.sqrt(variance + 0.125) * s + t, -1, axis)
+        yield Case(call + ")", [x.like(y), 0.75 * m + 0.25 * mean, 0.75 * v + 0.25 * variance], x=x, **given)
+        y = np.moveaxis((last - m) / np.sqrt(v + 0.125) * s + t, -1, axis)
+        yield Case(call + ", is_test=true)", [x.like(y), m, v], x=x, **given)
+
+
+def case_lengths(b):
+    x = b.ragged(3, b.w)
+    yield Case("l2_normalize(x, axis=1, epsilon=0)", x.like(x.v / np.linalg.norm(x.v, axis=1, keepdims=True)), x=x)
+    for y in (b.rows(3, b.w), b.dense(1, 3, b.w)):
+        lengths = np.linalg.norm(x.v, axis=(1, 2)) * np.linalg.norm(y.v, axis=(1, 2))
+        yield Case("cos_sim(x, y)", x.like(((x.v * y.v).sum((1, 2)) / lengths)[:, None]), x=x, y=y)

@@ -1,0 +1,195 @@
+#include "lodc/operators/nn/patches.h"
+
+#include <numeric>
+
+#include "lodc/framework/base/names.h"
+#include "lodc/operators/kernels/patches.h"
+#include "lodc/operators/op_support.h"
+
+namespace lodc {
+namespace {
+
+SlidingWindow window_of(const OpAttributes& op) {
+  SlidingWindow window{op.attr<Ints>("kernels"), op.attr<Ints>("strides"), op.attr<Ints>("dilations"),
+                       op.attr<Shape>("before"), op.attr<Shape>("places")};
+  window.check();
+  return window;
+}
+
+Attributes attributes_of(const SlidingWindow& window, const NamedAttribute& extra) {
+  return {{"kernels", window.size},  {"strides", window.strides}, {"dilations", window.dilations},
+          {"before", window.before}, {"places", window.places},   extra};
+}
+
+Shape columns_shape(const Shape& images, const SlidingWindow& window) {
+  require(images.size() == 4, "images must be [batch, channels, height, width], not {}", images);
+  return {images[1] * window.taps(), images[0], window.places[0], window.places[1]};
+}
+
+OpSchema window_schema(const char* type, const char* summary, const char* example) {
+  return OpSchema(type, summary)
+      .example(example)
+      .input("X", "", floats)
+      .output("Out")
+      .required_attr("kernels", AttrKind::integers, "The window's height and width.")
+      .required_attr("places", AttrKind::shape, "How many places it stops at, down and across.")
+      .attr("strides", Ints{1, 1})
+      .attr("dilations", Ints{1, 1})
+      .attr("before", Shape{0, 0}, "The padding above and to the left.")
+      .never_fails()
+      .lower([](Lowering& lowering) {
+        lowering.sizes = lowering.attr<Shape>("before");
+        lowering.params = window_of(lowering);
+      });
+}
+
+/// Calls `body(where a plane starts, where its taps start, their stride, down, across)` for each channel of each image.
+template <class T, class Images, class Columns, class Body>
+void for_each_plane(const KernelContext& k, const Machine<T>& machine, const Images& images, const Columns& columns,
+                    const Body& body) {
+  if (k.output(0).numel() == 0) return;
+  const auto& window = k.params<SlidingWindow>();
+  const auto slide = [&](int axis) {
+    const int64_t before = std::clamp(k.size(axis), -kernels::farthest, kernels::farthest);
+    return kernels::Slide{window.size[axis],    window.strides[axis], window.dilations[axis], before,
+                          images.dim(2 + axis), columns.dim(2 + axis)};
+  };
+  const kernels::Slide down = slide(0);
+  const kernels::Slide across = slide(1);
+  const int64_t channels = images.dim(1);
+  const int64_t tap_stride = columns.width();
+  machine.parallel_for(images.numel(0, 2), columns.numel() * 2, [&](int64_t begin, int64_t end) {
+    for (int64_t plane = begin; plane < end; ++plane) {
+      const int64_t taps =
+          plane % channels * window.taps() * tap_stride + plane / channels * down.places * across.places;
+      body(plane * down.size * across.size, taps, tap_stride, down, across);
+    }
+  });
+}
+
+OpSchema im2col_op() {
+  return with_float_kernels(
+      window_schema("im2col",
+                    "What a window sees at each place of each image, as [channels * taps, batch, places down, places "
+                    "across].",
+                    "x = [[[[1, 2, 3]]]]; im2col(x, kernels=[1, 2], places=[1, 3]) -> [[[[1, 2, 3]]], [[[2, 3, 0]]]]")
+          .attr("fill", 0.0, "What it sees outside the image.")
+          .infer([](InferShapeContext& context) {
+            const Type& x = context.input("X");
+            context.set_output("Out", {x.dtype, columns_shape(x.shape, window_of(context))});
+          })
+          .gradient([](GradOpMaker& g) {
+            g.set_input_grad("X", col2im(g.output_grad("Out"), window_of(g), g.input("X").shape()));
+          }),
+      []<class T>(const KernelContext& k, const Machine<T>& machine) {
+        const T* images = k.input(0).data<T>();
+        T* columns = k.output(0).data<T>();
+        const auto fill = static_cast<T>(k.attr<double>("fill"));
+        for_each_plane(k, machine, k.input(0), k.output(0),
+                       [&](int64_t plane, int64_t taps, int64_t stride, const auto& down, const auto& across) {
+                         kernels::im2col(images + plane, down, across, fill, stride, columns + taps);
+                       });
+      });
+}
+
+OpSchema col2im_op() {
+  return with_float_kernels(
+      window_schema("col2im", "The transpose of `im2col`: each pixel is the sum of the taps that see it.",
+                    "x = [[[[1, 2]]], [[[10, 20]]]]; col2im(x, kernels=[1, 2], places=[1, 2], shape=[1, 1, 1, 3]) -> "
+                    "[[[[1, 12, 20]]]]")
+          .required_attr("shape", AttrKind::shape, "That of the images.")
+          .infer([](InferShapeContext& context) {
+            const auto& shape = context.attr<Shape>("shape");
+            context.require_same_shape(context.input("X").shape, columns_shape(shape, window_of(context)),
+                                       "X and the windows of such images");
+            context.set_output("Out", {context.input("X").dtype, shape});
+          })
+          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel(); })
+          .gradient([](GradOpMaker& g) { g.set_input_grad("X", im2col(g.output_grad("Out"), window_of(g))); }),
+      []<class T>(const KernelContext& k, const Machine<T>& machine) {
+        const T* columns = k.input(0).data<T>();
+        T* images = k.output(0).data<T>();
+        for_each_plane(k, machine, k.output(0), k.input(0),
+                       [&](int64_t plane, int64_t taps, int64_t stride, const auto& down, const auto& across) {
+                         kernels::col2im(columns + taps, stride, down, across, machine.rows.add_scaled, images + plane);
+                       });
+      });
+}
+
+void infer_grid_cells(InferShapeContext& context) {
+  const auto& shape = context.attr<Shape>("shape");
+  require(shape.size() == 3, "shape must be [grids, height, width], not {}", shape);
+  check_limits({i64, shape});
+  const bool cropped = context.has_input("Sizes");
+  if (cropped) context.require_same_shape(context.input("Sizes").shape, {shape[0], 2}, "Sizes and two for each grid");
+  const std::string recipe = fmt::format("grid_{:08x}", stable_hash(fmt::format("{}", shape)) >> 32);
+  const Level level = cropped ? context.fresh_level("grid", shape[0], product(shape))
+                              : context.derived_level(recipe, {}, shape[0], product(shape), true);
+  context.set_output("Out", {i64, {level.items()}, {level}});
+}
+
+/// Calls `body(grid, rows, columns)` with the part of each grid that is kept.
+template <class Body>
+void for_each_grid(const KernelContext& k, const Body& body) {
+  const int64_t* sizes = k.input_count(0) > 0 ? k.input(0).data<int64_t>() : nullptr;
+  for (int64_t grid = 0; grid < k.size(0); ++grid) {
+    const int64_t rows = sizes != nullptr ? sizes[2 * grid] : k.size(1);
+    const int64_t columns = sizes != nullptr ? sizes[2 * grid + 1] : k.size(2);
+    require(rows >= 0 && rows <= k.size(1) && columns >= 0 && columns <= k.size(2),
+            "the size given for item {} comes to {} by {} places, but there are {} by {}", grid, rows, columns,
+            k.size(1), k.size(2));
+    body(grid, rows, columns);
+  }
+}
+
+OpSchema grid_cells_op() {
+  return OpSchema("grid_cells", "Numbers the cells of equal grids row by row, and makes each grid a sequence.")
+      .example("s = i64[[2, 1], [1, 2]]; grid_cells(s, shape=[2, 2, 2]) -> i64[(0, 2), (4, 5)]")
+      .input("Sizes", "For each grid, the height and width of the top left part to keep; by default all of it.",
+             {.types = {i64}, .optional = true})
+      .output("Out")
+      .required_attr("shape", AttrKind::shape, "The number of grids, their height and their width.")
+      .site()
+      .no_gradient("Its result is an index.")
+      .infer(infer_grid_cells)
+      .lower([](Lowering& lowering) { lowering.sizes = lowering.attr<Shape>("shape"); })
+      .measure([](const KernelContext& k) {
+        const auto offsets = k.new_offsets();
+        for_each_grid(k, [&](int64_t grid, int64_t rows, int64_t columns) {
+          offsets[grid + 1] = offsets[grid] + rows * columns;
+        });
+      })
+      .kernel(i64, [](const KernelContext& k) {
+        int64_t* out = k.output(0).data<int64_t>();
+        for_each_grid(k, [&](int64_t grid, int64_t rows, int64_t columns) {
+          for (int64_t row = 0; row < rows; ++row, out += columns)
+            std::iota(out, out + columns, (grid * k.size(1) + row) * k.size(2));
+        });
+      });
+}
+
+}  // namespace
+
+void SlidingWindow::check() const {
+  constexpr int64_t largest = 1 << 20;
+  const auto check_pair = [](const Ints& pair, const char* name) {
+    require(pair.size() == 2 && std::ranges::all_of(pair, [](int64_t n) { return n >= 1 && n <= largest; }),
+            "{} must be two numbers from 1 to {}, not {}", name, int64_t{largest}, pair);
+  };
+  check_pair(size, "the window's size");
+  check_pair(strides, "strides");
+  check_pair(dilations, "dilations");
+  require(before.size() == 2 && places.size() == 2, "before and places must each have two entries");
+}
+
+std::vector<OpSchema> patch_ops() { return {im2col_op(), col2im_op(), grid_cells_op()}; }
+
+Var im2col(const Arg& images, const SlidingWindow& window, double fill) {
+  return unary("im2col", images, attributes_of(window, {"fill", fill}));
+}
+
+Var col2im(const Arg& columns, const SlidingWindow& window, const Shape& shape) {
+  return unary("col2im", columns, attributes_of(window, {"shape", shape}));
+}
+
+}  // namespace lodc

@@ -1,0 +1,31 @@
+#pragma once
+
+// What convolution, pooling and `im2sequence` are made of. Images are [batch, channels, height, width].
+
+#include "lodc/framework/ir/builder.h"
+
+namespace lodc {
+
+/// How a window slides over an image. Each member has an entry for the height and one for the width.
+struct SlidingWindow {
+  std::vector<int64_t> size;
+  std::vector<int64_t> strides;
+  std::vector<int64_t> dilations{1, 1};
+  /// The padding above and to the left.
+  Shape before{0, 0};
+  /// The number of places that it stops at.
+  Shape places{0, 0};
+
+  /// Fails unless the members make sense.
+  void check() const;
+  /// From its first tap to its last along an axis, 0 or 1.
+  int64_t reach(int axis) const { return (size[axis] - 1) * dilations[axis] + 1; }
+  int64_t taps() const { return size[0] * size[1]; }
+};
+
+/// What the window sees at each place, as [channels * taps, batch, places down, places across].
+Var im2col(const Arg& images, const SlidingWindow& window, double fill = 0);
+/// Its transpose: images of this shape, in which each pixel is the sum of the taps that see it.
+Var col2im(const Arg& columns, const SlidingWindow& window, const Shape& shape);
+
+}  // namespace lodc

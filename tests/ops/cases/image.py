@@ -1,0 +1,76 @@
+import numpy as np
+from harness import Case, Tensor, offsets_of
+
+
+def images(b, *shape):
+    """One for each sequence, grouped by the outer levels."""
+    return Tensor(b.values((b.n_sequences, *shape)), b.lod[:-1], True)
+
+
+def windows(v, size, strides=(1, 1), paddings=(0, 0, 0, 0), dilations=(1, 1), fill=0):
+    """[batch, channels, places down, places across, window height, window width]"""
+    padded = np.pad(v, ((0, 0), (0, 0), paddings[:2], paddings[2:]), constant_values=fill)
+    reach = [(n - 1) * dilation + 1 for n, dilation in zip(size, dilations)]
+    every = np.lib.stride_tricks.sliding_window_view(padded, reach, (2, 3))
+    return every[:, :, :: strides[0], :: strides[1], :: dilations[0], :: dilations[1]]
+
+
+def convolved(v, filters, groups=1, **how):
+    seen = windows(v, filters.shape[2:], **how)
+    pairs = zip(np.split(seen, groups, 1), np.split(filters, groups))
+    return np.concatenate([np.einsum("ncyxij,mcij->nmyx", part, w) for part, w in pairs], 1)
+
+
+def case_conv2d(b):
+    x = images(b, 4, *((12, 19) if b.large else (5, 6)))
+    w = b.values((3, 4, 3, 3))
+    yield Case("conv2d(x, w, paddings=[1, 2])", x.like(convolved(x.v, w, paddings=(1, 1, 2, 2))), x=x, w=w)
+    one = b.values((1, 4, 5, 6))
+    want = convolved(one, w, strides=(2, 2), paddings=(1, 1, 0, 1))
+    yield Case('conv2d(x, w, strides=[2, 2], padding_algorithm="SAME")', want, x=one, w=w)
+    w = b.values((6, 2, 2, 3))
+    want = convolved(x.v, w, 2, strides=(1, 2), paddings=(0, 3, 1, 0), dilations=(3, 2))
+    yield Case(
+        "conv2d(x, w, groups=2, strides=[1, 2], paddings=[0, 3, 1, 0], dilations=[3, 2])", x.like(want), x=x, w=w
+    )
+
+
+def case_pool2d(b):
+    x = images(b, 2, 5, 6)
+    most = windows(x.v, (3, 2), (2, 1), (1, 1, 0, 0), fill=-np.inf).max((4, 5))
+    yield Case("pool2d(x, ksize=[3, 2], strides=[2, 1], paddings=[1, 0])", x.like(most), x=x)
+    # Down, a window is added that hangs over the edge. Across, one would start past the image.
+    most = windows(x.v, (2, 2), (2, 3), (0, 1, 0, 0), fill=-np.inf).max((4, 5))
+    yield Case("pool2d(x, ksize=[2, 2], strides=[2, 3], ceil_mode=true)", x.like(most), x=x)
+    call = 'pool2d(x, pooling_type="avg", ksize=[3, 3], strides=[2, 2], paddings=[1, 1]'
+    seen = windows(x.v, (3, 3), (2, 2), (1, 1, 1, 2), fill=np.nan)
+    yield Case(call + ", ceil_mode=true)", x.like(np.nanmean(seen, (4, 5))), x=x)
+    yield Case(call + ", exclusive=false)", x.like(np.nansum(seen, (4, 5))[..., :3] / 9), x=x)
+    yield Case("pool2d(x, global_pooling=true)", x.like(x.v.max((2, 3), keepdims=True)), x=x)
+    yield Case('pool2d(x, pooling_type="avg", global_pooling=true)', x.like(x.v.mean((2, 3), keepdims=True)), x=x)
+
+
+def case_im2sequence(b):
+    x, n = images(b, 2, 4, 5), b.n_sequences
+    seen = windows(x.v, (2, 3), (1, 2), (1, 0, 2, 0)).transpose(0, 2, 3, 1, 4, 5)
+    attributes = "kernels=[2, 3], strides=[1, 2], paddings=[1, 2, 0, 0]"
+    yield Case(f"im2sequence(x, {attributes})", Tensor(seen.reshape(-1, 12), [offsets_of([12] * n)]), x=x)
+    real = b.per_sequence(2, kind=9)
+    parts = [image[: (h + 1) // 2, : ((w + 1) // 2 + 1) // 2].reshape(-1, 12) for image, (h, w) in zip(seen, real.v)]
+    want = x.regrouped(parts, (12,), outer=[])
+    yield Case(f"im2sequence(x, y, {attributes}, out_stride=[2, 2])", want, x=x, y=real)
+    yield Case("grid_cells(shape=[x.rows, 2, 3])", Tensor(np.arange(n * 6), [offsets_of([6] * n)]), wrt=[], x=x)
+
+
+def case_columns(b):
+    x, n = images(b, 2, 3, 4), b.n_sequences
+    attributes = "kernels=[2, 2], places=[3, 2], strides=[1, 2], before=[1, 0]"
+
+    def columns(v, fill):
+        return windows(v, (2, 2), (1, 2), (1, 0, 0, 0), fill=fill).transpose(1, 4, 5, 0, 2, 3).reshape(8, n, 3, 2)
+
+    yield Case(f"im2col(x, {attributes}, fill=7)", columns(x.v, 7), x=x)
+    taps, pixels = b.values((8, n, 3, 2)), columns(np.arange(x.v.size).reshape(x.v.shape), x.v.size)
+    sums = np.zeros(x.v.size + 1)
+    np.add.at(sums, pixels, taps)
+    yield Case(f"col2im(x, {attributes}, shape=[{n}, 2, 3, 4])", sums[:-1].reshape(x.v.shape), x=taps)
