@@ -30,6 +30,7 @@ std::vector<Step> builtin_steps() {
       {"fold_constants", fold_constants},
       {"common_subexpressions", merge_common_subexpressions},
       {"dead_code", remove_dead_code},
+      {"hoist_from_scans", hoist_from_scans},
       {"sparse_gradients", keep_gradients_sparse},
       {"fuse_lookups", fuse_lookups},
       {"fuse_pointwise", fuse_pointwise},
@@ -71,6 +72,34 @@ std::vector<Step> steps_for(const CompileOptions& options) {
   return steps;
 }
 
+/// Takes `plan.program` to a finished plan. A `nested` one is a sub-block, whose op copies its results out.
+void run_steps(Plan& plan, const std::vector<Step>& steps, const CompileOptions& options, bool nested) {
+  const auto compile_body = [&](Program body) {
+    const auto inner = std::make_shared<Plan>();
+    inner->program = std::move(body);
+    run_steps(*inner, steps, options, true);
+    return inner;
+  };
+  plan.check_finite = options.check_finite;
+  bool expanded = false;
+  for (const Step& step : steps) {
+    if (nested && step.name == "isolate_outputs") continue;
+    if (step.on_program) {
+      with_place("in the pass " + step.name, [&] {
+        step.on_program(plan.program);
+        if (options.verify || step.from_user) verify(plan.program);
+        if (step.from_user && expanded) expand_composites(plan.program);
+      });
+      expanded = expanded || step.name == "expand";
+    } else if (step.on_plan != nullptr) {
+      step.on_plan(plan);
+    } else {
+      lower(plan, {optimizes(options) ? Device::cpu : Device::reference, nested, compile_body});
+    }
+    if (options.dump && !nested) options.dump(step.name, step.on_program ? to_string(plan.program) : to_string(plan));
+  }
+}
+
 std::shared_ptr<const Plan> initializer_plan(const VarDesc& var, uint64_t seed) {
   Program program;
   program.seed = seed;
@@ -79,7 +108,7 @@ std::shared_ptr<const Plan> initializer_plan(const VarDesc& var, uint64_t seed) 
   isolate_outputs(program);
   auto plan = std::make_shared<Plan>();
   plan->program = std::move(program);
-  lower(*plan, Device::cpu);
+  lower(*plan, {});
   return plan;
 }
 
@@ -97,24 +126,8 @@ std::shared_ptr<const Plan> compile(const Program& program, const CompileOptions
   const std::vector<Output> fetches = work.outputs;
   if (options.inference) switch_to_inference(work);
 
-  bool expanded = false;
-  for (const Step& step : steps_for(options)) {
-    if (step.on_program) {
-      with_place("in the pass " + step.name, [&] {
-        step.on_program(work);
-        if (options.verify || step.from_user) verify(work);
-        if (step.from_user && expanded) expand_composites(work);
-      });
-      expanded = expanded || step.name == "expand";
-    } else if (step.on_plan != nullptr) {
-      step.on_plan(*plan);
-    } else {
-      lower(*plan, optimizes(options) ? Device::cpu : Device::reference);
-    }
-    if (options.dump) options.dump(step.name, step.on_program ? to_string(work) : to_string(*plan));
-  }
+  run_steps(*plan, steps_for(options), options, false);
 
-  plan->check_finite = options.check_finite;
   for (size_t k = 0; k < fetches.size(); ++k) plan->fetches.at(k).var = fetches[k].var;
   for (const VarId feed : program.arguments(VarKind::feed)) {
     if (!work.find(program.var(feed).name + "#0")) plan->unused_feeds.push_back(program.var(feed).name);

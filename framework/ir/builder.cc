@@ -178,8 +178,24 @@ BuiltBlock Builder::block(const std::vector<Type>& argument_types, const BlockBo
   return {id, vars_of(*program_, program_->block(id).captures)};
 }
 
+OpResult Builder::import_op(const Program& source, OpDesc op, const std::vector<Var>& inputs) const {
+  for (Attribute& attribute : op.attributes) {
+    const auto* held = attribute.get_if<BlockId>();
+    if (held == nullptr || &source == program_) continue;
+    std::vector<Type> types;
+    for (const VarId argument : source.block(*held).arguments) types.push_back(source.var(argument).type);
+    attribute =
+        block(types, [&](const std::vector<Var>& arguments) { return inline_block(source, *held, arguments); }).id;
+  }
+  return clone_op(op, inputs);
+}
+
 std::vector<Var> Builder::inline_block(BlockId id, const std::vector<Var>& arguments) const {
-  const Block& source = program_->block(id);
+  return inline_block(*program_, id, arguments);
+}
+
+std::vector<Var> Builder::inline_block(const Program& source, BlockId id, const std::vector<Var>& arguments) const {
+  const Block& body = source.block(id);
   std::unordered_map<VarId, Var> copies;
   const auto bind = [&](const std::vector<VarId>& originals, const std::vector<Var>& vars) {
     for (size_t k = 0; k < originals.size(); ++k) copies[originals[k]] = vars.at(k);
@@ -190,9 +206,28 @@ std::vector<Var> Builder::inline_block(BlockId id, const std::vector<Var>& argum
     for (const VarId original : originals) vars.push_back(copies.at(original));
     return vars;
   };
-  bind(source.arguments, arguments);
-  for (const OpDesc& op : source.ops) bind(flatten(op.outputs), clone_op(op, copies_of(flatten(op.inputs))).all());
-  return copies_of(source.results);
+  bind(body.arguments, arguments);
+  for (const OpDesc& op : body.ops)
+    bind(flatten(op.outputs), import_op(source, op, copies_of(flatten(op.inputs))).all());
+  if (id != BlockId::root) return copies_of(body.results);
+  std::vector<VarId> outputs;
+  std::ranges::transform(source.outputs, std::back_inserter(outputs), &Output::var);
+  return copies_of(outputs);
+}
+
+Program extract_block(const Program& program, BlockId id) {
+  Program extracted;
+  extracted.seed = program.seed;
+  extracted.cursor.next_site = program.cursor.next_site;
+  std::vector<Var> feeds;
+  for (const VarId argument : program.block(id).arguments) {
+    feeds.emplace_back(extracted,
+                       extracted.declare({program.var(argument).name, program.var(argument).type, VarKind::feed}));
+  }
+  for (const Var& result : Builder(extracted).inline_block(program, id, feeds)) {
+    extracted.outputs.push_back({fmt::format("result{}", extracted.outputs.size()), result.id()});
+  }
+  return extracted;
 }
 
 OpResult append_op(std::string_view type, const Inputs& inputs, const Attributes& attributes, Location where) {

@@ -91,10 +91,15 @@ class Builder {
   /// Adds a copy of `op` that reads `inputs`, slot after slot.
   OpResult clone_op(const OpDesc& op, const std::vector<Var>& inputs) const;
 
+  /// The same for an op of another program, whose sub-blocks come with it.
+  OpResult import_op(const Program& source, OpDesc op, const std::vector<Var>& inputs) const;
+
   /// Makes a sub-block of the ops that `body` adds. Pass its id to an op as an attribute.
   BuiltBlock block(const std::vector<Type>& argument_types, const BlockBody& body) const;
   /// Adds copies of a sub-block's ops at the cursor, and returns their results.
   std::vector<Var> inline_block(BlockId id, const std::vector<Var>& arguments) const;
+  /// The same for a block of any program. The results of a root block are the program's outputs.
+  std::vector<Var> inline_block(const Program& source, BlockId id, const std::vector<Var>& arguments) const;
 
  private:
   Var persistent(VarDesc desc, Location where) const;
@@ -121,6 +126,9 @@ class ProvenanceScope {
   Program& program_;
   std::optional<Provenance> outer_;
 };
+
+/// A sub-block as a program of its own, with its arguments as feeds and its results as outputs.
+Program extract_block(const Program& program, BlockId id);
 
 /// The op that gives `var` its first value, or fails with why its initialiser cannot.
 OpDesc initializer_op(const VarDesc& var);

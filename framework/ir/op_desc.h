@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,6 +35,7 @@ struct Check {
 /// A level whose offsets an op works out as it runs.
 struct NewLevel {
   Level level;
+  static constexpr int64_t unbounded = std::numeric_limits<int64_t>::max();
   /// The most items that it can have.
   Dim bound;
   /// False if the offsets follow from those of other levels alone.

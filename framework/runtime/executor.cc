@@ -20,10 +20,6 @@ std::vector<std::string> names_of(const Entries& entries) {
 
 const Type& type_of(const Plan& plan, int value) { return plan.program.var(plan.values[value].var).type; }
 
-[[noreturn]] void reject_feed(const Plan& plan, const Plan::Feed& feed, const LoDTensor& tensor, std::string_view why) {
-  fail("the feed {} must be {}, but is {}{}", spell(feed.name), type_of(plan, feed.value), describe(tensor), why);
-}
-
 void check_parameter(const Plan& plan, const Plan::Parameter& parameter, const LoDTensor& value) {
   const Type& type = type_of(plan, parameter.value);
   if (value.dtype() != type.dtype || value.dims() != constant_dims(type.shape)) {
@@ -93,47 +89,20 @@ void Executor::bind_feeds(const Feeds& feeds) {
   for (size_t k = 0; k < feeds_.size(); ++k) {
     const Plan::Feed& feed = plan_->feeds[k];
     require(feeds_[k] != nullptr, "the feed {} ({}) is missing", feed.name, type_of(*plan_, feed.value));
-    bind_feed(feed, *feeds_[k]);
+    const LoDTensor& tensor = *feeds_[k];
+    const Type& type = type_of(*plan_, feed.value);
+    if (tensor.dtype() != type.dtype || tensor.dims().size() != type.shape.size() ||
+        tensor.lod().size() != type.lod.size()) {
+      fail("the feed {} must be {}, but is {}", spell(feed.name), type, describe(tensor));
+    }
+    require(tensor.numel() == 0 || !frame_->in_arena(tensor.data()),
+            "the feed {} lies in this Executor's arena, which the run would overwrite; clone it", feed.name);
+    FrameInput& input = frame_->inputs[k];
+    input.data = tensor.data();
+    input.dims = tensor.dims();
+    std::ranges::copy(tensor.lod(), input.lod.begin());
   }
   frame_->begin();
-  for (size_t k = 0; k < feeds_.size(); ++k) compare_feed(plan_->feeds[k], *feeds_[k]);
-}
-
-void Executor::bind_feed(const Plan::Feed& feed, const LoDTensor& tensor) {
-  RunState& state = frame_->state;
-  const Plan::Value& value = plan_->values[feed.value];
-  if (tensor.dtype() != value.dtype || tensor.dims().size() != value.shape.size() ||
-      tensor.lod().size() != value.lod.size()) {
-    reject_feed(*plan_, feed, tensor, "");
-  }
-  require(tensor.numel() == 0 || !frame_->in_arena(tensor.data()),
-          "the feed {} lies in this Executor's arena, which the run would overwrite; clone it", feed.name);
-  state.addresses[value.buffer] = const_cast<std::byte*>(tensor.data());  // no plan writes to a feed's buffer
-  for (size_t axis = 0; axis < value.shape.size(); ++axis) {
-    if (feed.sets_dim[axis]) state.sizes[value.shape[axis]] = tensor.dims()[axis];
-  }
-  for (size_t k = 0; k < value.lod.size(); ++k) {
-    if (feed.sets_level[k]) state.offsets[value.lod[k]] = tensor.lod()[k];
-    if (feed.sets_groups[k]) state.sizes[plan_->levels[value.lod[k]].groups] = std::ssize(tensor.lod()[k]) - 1;
-  }
-}
-
-void Executor::compare_feed(const Plan::Feed& feed, const LoDTensor& tensor) const {
-  const RunState& state = frame_->state;
-  const Plan::Value& value = plan_->values[feed.value];
-  const auto compare = [&](int size, int64_t actual) {
-    if (state.sizes[size] == actual) return;
-    const Dim dim = plan_->sizes[size].dim;
-    reject_feed(*plan_, feed, tensor, dim.is_constant() ? "" : fmt::format(", where {} is {}", dim, state.sizes[size]));
-  };
-  for (size_t axis = 0; axis < value.shape.size(); ++axis) compare(value.shape[axis], tensor.dims()[axis]);
-  for (size_t k = 0; k < value.lod.size(); ++k) {
-    const Plan::LevelSlot& slot = plan_->levels[value.lod[k]];
-    compare(slot.groups, std::ssize(tensor.lod()[k]) - 1);
-    if (!feed.sets_level[k] && !std::ranges::equal(state.offsets[value.lod[k]], tensor.lod()[k])) {
-      reject_feed(*plan_, feed, tensor, fmt::format(" whose offsets differ from those of {}", slot.level));
-    }
-  }
 }
 
 void Executor::bind_parameters() {

@@ -98,8 +98,6 @@ class Executor {
 
  private:
   void bind_feeds(const Feeds& feeds);
-  void bind_feed(const Plan::Feed& feed, const LoDTensor& tensor);
-  void compare_feed(const Plan::Feed& feed, const LoDTensor& tensor) const;
   void bind_parameters();
   std::shared_ptr<Results::Set> free_results(std::vector<std::shared_ptr<Results::Set>>& pool) const;
   Results execute(const Feeds& feeds, bool owning);

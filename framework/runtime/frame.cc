@@ -47,6 +47,8 @@ Frame::Frame(const Plan& plan, int threads, std::optional<std::span<std::byte>> 
       measured_(plan.levels.size()) {
   require(reinterpret_cast<uintptr_t>(arena_.data()) % alignof(double) == 0,
           "an arena must be aligned to {} bytes, and is fastest aligned to {}", alignof(double), alignment);
+  for (const Plan::Feed& feed : plan.feeds) inputs.emplace_back().lod.resize(plan.values[feed.value].lod.size());
+  state.workspaces.resize(plan.calls.size());
   state.plan = &plan;
   state.threads = threads;
   state.offsets.resize(plan.levels.size());
@@ -58,7 +60,51 @@ bool Frame::in_arena(const std::byte* address) const {
   return std::less_equal<>()(arena_.data(), address) && std::less<>()(address, arena_.data() + arena_.size());
 }
 
-void Frame::begin() { evaluate_sizes(plan_.stages.front()); }
+void Frame::begin() {
+  for (size_t k = 0; k < inputs.size(); ++k) bind(plan_.feeds[k], inputs[k]);
+  evaluate_sizes(plan_.stages.front());
+  for (size_t k = 0; k < inputs.size(); ++k) compare(plan_.feeds[k], inputs[k]);
+}
+
+void Frame::bind(const Plan::Feed& feed, const FrameInput& input) {
+  const Plan::Value& value = plan_.values[feed.value];
+  state.addresses[value.buffer] = const_cast<std::byte*>(input.data);  // no plan writes to a feed's buffer
+  for (size_t axis = 0; axis < value.shape.size(); ++axis) {
+    if (feed.sets_dim[axis]) state.sizes[value.shape[axis]] = input.dims[axis];
+  }
+  for (size_t k = 0; k < value.lod.size(); ++k) {
+    if (feed.sets_level[k]) state.offsets[value.lod[k]] = input.lod[k];
+    if (feed.sets_groups[k]) state.sizes[plan_.levels[value.lod[k]].groups] = std::ssize(input.lod[k]) - 1;
+  }
+}
+
+void Frame::compare(const Plan::Feed& feed, const FrameInput& input) const {
+  const Plan::Value& value = plan_.values[feed.value];
+  const auto reject = [&](const std::string& why) {
+    fail("the feed {} must be {}, but is {}{}{}", spell(feed.name), plan_.program.var(value.var).type, value.dtype,
+         input.dims, why);
+  };
+  const auto compare_size = [&](int size, int64_t actual) {
+    if (state.sizes[size] == actual) return;
+    const Dim dim = plan_.sizes[size].dim;
+    reject(dim.is_constant() ? "" : fmt::format(", where {} is {}", dim, state.sizes[size]));
+  };
+  for (size_t axis = 0; axis < value.shape.size(); ++axis) compare_size(value.shape[axis], input.dims[axis]);
+  for (size_t k = 0; k < value.lod.size(); ++k) {
+    const Plan::LevelSlot& slot = plan_.levels[value.lod[k]];
+    compare_size(slot.groups, std::ssize(input.lod[k]) - 1);
+    if (!feed.sets_level[k] && !std::ranges::equal(state.offsets[value.lod[k]], input.lod[k])) {
+      reject(fmt::format(" with other offsets than those of {}", slot.level));
+    }
+  }
+}
+
+void Frame::rerun() {
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    state.addresses[plan_.values[plan_.feeds[k].value].buffer] = const_cast<std::byte*>(inputs[k].data);
+  }
+  for (const Plan::Call& call : plan_.calls) invoke(call);
+}
 
 void Frame::evaluate_sizes(const Plan::Stage& stage) {
   for (const int index : stage.sizes) {
@@ -113,6 +159,9 @@ size_t Frame::arena_bound() {
       continue;
     }
     for (const Plan::Measured& measured : call.measures) {
+      if (state.sizes[measured.bound] == NewLevel::unbounded) {
+        fail("{}: nothing bounds the size of its results, so no fixed arena is sure to be enough", title(*call.op));
+      }
       if (measured.sets_items) state.sizes[plan_.levels[measured.level].items] = state.sizes[measured.bound];
     }
   }
@@ -193,13 +242,15 @@ void Frame::invoke(const Plan::Call& call) {
 void Frame::measure(const Plan::Call& call) {
   if (state.measuring.size() < call.measures.size()) state.measuring.resize(call.measures.size());
   for (size_t k = 0; k < call.measures.size(); ++k) {
-    state.measuring[k].assign(state.sizes[plan_.levels[call.measures[k].level].groups] + 1, 0);
+    const Plan::Measured& measured = call.measures[k];
+    state.measuring[k].assign(measured.has_groups ? state.sizes[plan_.levels[measured.level].groups] + 1 : 1, 0);
   }
   call.kernel(KernelContext(state, call));
   for (size_t k = 0; k < call.measures.size(); ++k) {
     const Plan::Measured& measured = call.measures[k];
     const Plan::LevelSlot& slot = plan_.levels[measured.level];
     const Offsets& offsets = state.measuring[k];
+    require(std::ssize(offsets) == state.sizes[slot.groups] + 1, "{} has the wrong number of sequences", slot.level);
     if (measured.sets_items) state.sizes[slot.items] = offsets.back();
     check_offsets(offsets, state.sizes[slot.items]);
     require(offsets.back() <= state.sizes[measured.bound], "{} has more items than its bound", slot.level);

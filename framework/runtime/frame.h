@@ -8,8 +8,14 @@
 
 namespace lodc {
 
-/// Runs a Plan's stages: evaluates sizes, tests checks, lays out the arena and calls kernels. Whoever owns it has
-/// first put the addresses, extents and offsets of the inputs in `state`.
+/// A feed, in memory that someone else owns.
+struct FrameInput {
+  const std::byte* data = nullptr;
+  Dims dims;
+  std::vector<std::span<const int64_t>> lod;
+};
+
+/// Runs a Plan's stages: evaluates sizes, tests checks, lays out the arena and calls kernels.
 class Frame {
  public:
   /// With `fixed_arena`, that memory is all that the frame ever uses.
@@ -17,16 +23,25 @@ class Frame {
 
   RunState state;
 
-  /// Evaluates the sizes that the inputs settle. Call it before either function below.
+  /// One for each of the plan's feeds, with its rank and LoD depth.
+  std::vector<FrameInput> inputs;
+
+  /// Evaluates the sizes that the inputs settle, and fails if the inputs do not agree on them. Call it before the
+  /// functions below.
   void begin();
   /// The most arena that this run can need. A level that depends on data counts at its bound.
   size_t arena_bound();
-  /// Fills `results` with a tensor for each fetch: one that owns its memory, or else a view of the arena.
+  /// Fills `results`, unless it is empty, with a tensor for each fetch: one that owns its memory, or else a view.
   void run(std::vector<LoDTensor>& results, bool owning);
+
+  /// Runs a plan of one stage again, on inputs of which only the data has moved.
+  void rerun();
 
   bool in_arena(const std::byte* address) const;
 
  private:
+  void bind(const Plan::Feed& feed, const FrameInput& input);
+  void compare(const Plan::Feed& feed, const FrameInput& input) const;
   void evaluate_sizes(const Plan::Stage& stage);
   void test_checks(const Plan::Stage& stage) const;
   /// Places the stage's buffers, and returns where the highest ends.

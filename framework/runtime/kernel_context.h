@@ -18,6 +18,7 @@ struct RunState {
   std::vector<std::byte*> addresses;
   /// The offsets that the current call measures.
   std::vector<Offsets> measuring;
+  std::vector<std::shared_ptr<void>> workspaces;
   int threads = 1;
   uint64_t step = 0;
 };
@@ -121,6 +122,20 @@ class KernelContext {
   /// In a `measure` kernel: the offsets of the op's `index`-th new level, all 0 to begin with.
   std::span<int64_t> new_offsets(int index = 0) const { return state_.measuring.at(index); }
 
+  /// For a level whose number of sequences the same kernel has only just found.
+  void set_new_offsets(int index, std::span<const int64_t> offsets) const {
+    state_.measuring.at(index).assign(offsets.begin(), offsets.end());
+  }
+
+  /// An object of this op's own, which the Executor keeps from run to run. It is for memory whose size no shape rule
+  /// can tell, and must carry no results from one run to the next.
+  template <class T>
+  T& workspace() const {
+    std::shared_ptr<void>& kept = state_.workspaces.at(call_.workspace);
+    if (!kept) kept = std::make_shared<T>();
+    return *static_cast<T*>(kept.get());
+  }
+
   /// For a random op: differs with the program's seed, the run and the op's site, and with nothing else.
   uint64_t random_key() const;
 
@@ -132,6 +147,8 @@ class KernelContext {
   }
 
  private:
+  friend class BodyRunner;
+
   int input_slot(std::string_view name) const { return static_cast<int>(call_.op->schema->input_index(name)); }
   int output_slot(std::string_view name) const { return static_cast<int>(call_.op->schema->output_index(name)); }
 

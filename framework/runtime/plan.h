@@ -63,6 +63,18 @@ struct Plan {
     bool sets_offsets;
     bool sets_items;
     bool from_data;
+    /// False if its number of sequences comes from a level that the same call measures.
+    bool has_groups;
+  };
+
+  /// A compiled sub-block.
+  struct Body {
+    std::shared_ptr<const Plan> plan;
+    /// For each of the block's arguments, its feed in that plan; `none` if it is not read.
+    std::vector<int> feeds{};
+    // Pairs of a size or level of this plan, and the one of that plan that takes its value.
+    std::vector<std::pair<int, int>> sizes{};
+    std::vector<std::pair<int, int>> levels{};
   };
 
   struct Call {
@@ -80,6 +92,10 @@ struct Plan {
     std::vector<std::pair<int, int>> overwrites{};
     /// Not empty for the call that ends a stage by measuring new levels.
     std::vector<Measured> measures{};
+    /// In the order of the op's attributes.
+    std::vector<Body> bodies{};
+    /// The op's place among the workspaces, which its two calls share if it measures.
+    int workspace = none;
   };
 
   struct Comparison {
@@ -138,6 +154,9 @@ struct Plan {
   std::vector<std::string> unused_feeds;
   std::vector<Parameter> parameters;
   std::vector<Fetch> fetches;
+  // In the plan of a sub-block: the extents and levels that come from the plan around it.
+  std::vector<int> imported_sizes;
+  std::vector<int> imported_levels;
   bool is_random = false;
   /// Fill each result with NaN bits before its kernel runs, so that an element left unwritten shows.
   bool poison = false;

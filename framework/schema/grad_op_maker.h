@@ -29,6 +29,12 @@ class GradOpMaker : public OpVars {
     if (wants(slot, index)) contribute(input(slot, index), gradient);
   }
 
+  /// For an op with a sub-block. Adds at the cursor the ops that take the gradients of the block's results, `seeds`,
+  /// to those of its `arguments`. An empty Var stands for a result with no gradient, and for an argument that is not
+  /// `wanted` or not a float.
+  virtual std::vector<Var> block_gradients(BlockId block, const std::vector<Var>& arguments,
+                                           const std::vector<Var>& seeds, const std::vector<bool>& wanted) = 0;
+
  protected:
   virtual Var gradient_of(const Var& output) = 0;
   virtual bool has_gradient(const Var& output) const = 0;

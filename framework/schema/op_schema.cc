@@ -146,6 +146,11 @@ OpSchema& OpSchema::never_fails() {
   return *this;
 }
 
+OpSchema& OpSchema::runs_blocks() {
+  has_bodies_ = true;
+  return *this;
+}
+
 OpSchema& OpSchema::lower(std::function<void(Lowering&)> rule) {
   rules_.lower = std::move(rule);
   return *this;

@@ -125,6 +125,8 @@ class OpSchema {
   OpSchema& alias();
   /// The kernel throws for no data, so it may run after parameters have begun to change.
   OpSchema& never_fails();
+  /// Its sub-blocks are compiled into plans of their own, which its kernel runs through a `BodyRunner`.
+  OpSchema& runs_blocks();
   /// Works out at compile time what the kernel needs beyond its operands.
   OpSchema& lower(std::function<void(Lowering&)> rule);
   /// Writes the offsets of the levels that the shape rule introduced. It runs before the results have memory.
@@ -154,6 +156,7 @@ class OpSchema {
   bool has_site() const { return has_site_; }
   bool is_random() const { return random_; }
   bool is_alias() const { return alias_; }
+  bool has_bodies() const { return has_bodies_; }
   bool can_fail() const { return can_fail_; }
   /// True if this use of the op is replaced by its expansion before it runs.
   bool expands(const OpView& op) const { return rules_.expand && (!rules_.expand_when || rules_.expand_when(op)); }
@@ -192,6 +195,7 @@ class OpSchema {
   bool has_site_ = false;
   bool random_ = false;
   bool alias_ = false;
+  bool has_bodies_ = false;
   bool can_fail_ = true;
 };
 

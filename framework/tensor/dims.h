@@ -33,6 +33,8 @@ class Dims {
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   int64_t operator[](size_t axis) const { return dims_.at(axis); }
+  /// For a tensor of rank 1 or more.
+  void set_rows(int64_t rows) { dims_[0] = rows; }
   const int64_t* begin() const { return dims_.data(); }
   const int64_t* end() const { return dims_.data() + size_; }
 

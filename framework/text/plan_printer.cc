@@ -1,3 +1,5 @@
+#include <sstream>
+
 #include "lodc/framework/base/names.h"
 #include "lodc/framework/ir/inference.h"
 #include "lodc/framework/runtime/plan.h"
@@ -20,7 +22,7 @@ std::string operands(const Plan& plan, const std::vector<std::vector<int>>& slot
 std::string kernel_name(const Plan& plan, const OpDesc& op) {
   std::vector<std::string> parts;
   for (const Attribute& attribute : op.attributes) {
-    if (const auto* body = attribute.get_if<BlockId>()) {
+    if (const auto* body = attribute.get_if<BlockId>(); body != nullptr && !op.schema->has_bodies()) {
       for (const OpDesc& part : plan.program.block(*body).ops) parts.push_back(part.type());
     }
   }
@@ -67,6 +69,11 @@ std::string to_string(const Plan& plan) {
       total += cost;
       text += fmt::format("  call {} = {}({})\n      {} operations, {} bytes\n", operands(plan, call.outputs),
                           kernel_name(plan, *call.op), operands(plan, call.inputs), cost.operations, cost.bytes);
+      for (const Plan::Body& body : call.bodies) {
+        text += "      body\n";
+        std::istringstream lines(to_string(*body.plan));
+        for (std::string line; std::getline(lines, line);) text += "        " + line + "\n";
+      }
     }
   }
   text += buffer_table(plan);

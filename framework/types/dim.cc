@@ -151,6 +151,20 @@ int64_t Dim::evaluate(const std::function<int64_t(Dim)>& extent) const {
   return result;
 }
 
+Dim Dim::substitute(const std::function<Dim(Dim)>& replacement) const {
+  if (is_constant()) return *this;
+  if (kind() == Kind::symbol) return replacement(*this);
+  Dim result = operands().front().substitute(replacement);
+  for (const Dim operand : operands().subspan(1)) {
+    const Dim next = operand.substitute(replacement);
+    if (kind() == Kind::sum) result = result + next;
+    if (kind() == Kind::product) result = result * next;
+    if (kind() == Kind::floor_div) result = result / next;
+    if (kind() == Kind::min || kind() == Kind::max) result = extreme(kind(), result, next);
+  }
+  return result;
+}
+
 std::string to_string(Dim dim) { return dim.is_constant() ? std::to_string(dim.value_) : dim.node_->text; }
 
 Dim operator+(Dim a, Dim b) {

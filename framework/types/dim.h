@@ -38,6 +38,9 @@ class Dim {
   /// The value, given the value of each extent.
   int64_t evaluate(const std::function<int64_t(Dim)>& extent) const;
 
+  /// The expression with each extent replaced.
+  Dim substitute(const std::function<Dim(Dim)>& replacement) const;
+
   bool operator==(const Dim&) const = default;
   size_t hash() const { return std::hash<const Node*>()(node_) ^ static_cast<size_t>(value_); }
   friend std::string to_string(Dim dim);

@@ -13,21 +13,15 @@ std::vector<OpSchema> call_ops() {
                 infer_from_block(context, "body", context.inputs("X"), "Out");
                 for (const OpDesc& op : context.block("body").ops) context.adopt_levels(op);
               })
-              .cost([](const OpView& op, Cost& cost) {
-                cost = {};
-                for (const OpDesc& part : op.block("body").ops) cost += cost_of(op.program(), part);
-              })
+              .cost([](const OpView& op, Cost& cost) { cost = block_cost(op, "body"); })
               .expand([](Expansion& e) { inline_body(e, e.inputs("X")); })};
 }
 
 std::vector<Var> call(const std::vector<Var>& inputs, const BlockBody& body, Location where) {
   require(!inputs.empty(), "{}: call needs an input", where);
   const Builder builder(inputs.front());
-  std::vector<Type> types;
-  std::ranges::transform(inputs, std::back_inserter(types), &Var::type);
-  const BuiltBlock block = builder.block(types, body);
-  std::vector<Var> arguments = inputs;
-  arguments.insert(arguments.end(), block.captures.begin(), block.captures.end());
+  const BuiltBlock block = builder.block(types_of(inputs), body);
+  const std::vector<Var> arguments = joined({inputs, block.captures});
   return builder.append_op("call", {{"X", arguments}}, {{"body", block.id}}, {}, where).all();
 }
 

@@ -5,7 +5,7 @@ namespace {
 
 Shape batch_of(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
 
-Shape joined(Shape front, std::span<const Dim> back) {
+Shape followed_by(Shape front, std::span<const Dim> back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
 }
@@ -32,7 +32,7 @@ Var regular_product(const Var& x, const Var& y, const ProductParams& p) {
       if (operand.dim(-2 - back) != 1) batch[batch.size() - back] = operand.dim(-2 - back);
     }
   }
-  const auto spread = [&](const Var& v) { return broadcast_to(v, joined(batch, std::span(v.shape()).last(2))); };
+  const auto spread = [&](const Var& v) { return broadcast_to(v, followed_by(batch, std::span(v.shape()).last(2))); };
   return matmul(spread(x), spread(y), p.transpose_x, p.transpose_y, p.alpha);
 }
 
@@ -97,7 +97,7 @@ void expand_mul(Expansion& e) {
     require(cut >= 1 && cut < operand.rank(), "{} must be at least 1 and below the rank of {}, not {}", attribute, slot,
             cut);
     const std::span dims(operand.shape());
-    shape = joined(shape, gives_rows ? dims.first(cut) : dims.subspan(cut));
+    shape = followed_by(shape, gives_rows ? dims.first(cut) : dims.subspan(cut));
     return view(operand, {product(dims.first(cut)), product(dims.subspan(cut))}, cut == 1 ? operand.lod() : LoD{});
   };
   const Var x = as_matrix("X", "x_num_col_dims", true);
@@ -139,7 +139,7 @@ Type product_type(InferShapeContext& context) {
   context.require_equal(x.dim(p.transpose_x ? -2 : -1), y.dim(p.transpose_y ? -1 : -2),
                         "the columns of X and the rows of Y");
   const std::array last{x.dim(p.transpose_x ? -1 : -2), y.dim(p.transpose_y ? -2 : -1)};
-  return {x.dtype, joined(batch_of(x.shape), last), p.transpose_x && x.rank() == 2 ? LoD{} : x.lod};
+  return {x.dtype, followed_by(batch_of(x.shape), last), p.transpose_x && x.rank() == 2 ? LoD{} : x.lod};
 }
 
 Dim product_operations(const OpView& op) { return op.input("X").numel() * op.output("Out").dim(-1) * 2; }

@@ -49,6 +49,11 @@ void multiply_on(Device device, const kernels::Product<T>& product) {
   kernels::multiply(product);
 }
 
+template <Device Target, class T>
+void multiply_as(const kernels::Product<T>& product) {
+  multiply_on(Target, product);
+}
+
 /// In the units of `parallel_for`. A product with few rows is bound by reading b, not by arithmetic.
 template <class T>
 int64_t product_work(const kernels::Product<T>& p) {

@@ -17,6 +17,8 @@ struct Product {
   int64_t a_stride, b_stride, c_stride;
   bool transpose_a, transpose_b;
   T alpha;
+  /// Add to c, instead of setting it.
+  bool accumulate = false;
 
   /// The product that gives only these rows and columns of c.
   Product block(int64_t row, int64_t rows, int64_t column, int64_t columns) const {
@@ -38,16 +40,17 @@ void multiply(const Product<T>& p) {
   const int64_t a_step = p.transpose_a ? p.a_stride : 1;
   for (int64_t i = 0; i < p.m; ++i) {
     T* out = p.c + i * p.c_stride;
-    std::fill_n(out, p.n, T{0});
+    if (!p.accumulate) std::fill_n(out, p.n, T{0});
     if (p.transpose_b) {
       for (int64_t j = 0; j < p.n; ++j) {
-        for (int64_t k = 0; k < p.k; ++k) out[j] += p.a[i * a_row + k * a_step] * p.b[j * p.b_stride + k];
+        T dot = 0;
+        for (int64_t k = 0; k < p.k; ++k) dot += p.a[i * a_row + k * a_step] * p.b[j * p.b_stride + k];
+        out[j] += p.alpha * dot;
       }
     } else {
       for (int64_t k = 0; k < p.k; ++k)
-        reference::add_scaled(p.b + k * p.b_stride, p.a[i * a_row + k * a_step], p.n, out);
+        reference::add_scaled(p.b + k * p.b_stride, p.alpha * p.a[i * a_row + k * a_step], p.n, out);
     }
-    for (int64_t j = 0; j < p.n; ++j) out[j] *= p.alpha;
   }
 }
 

@@ -12,7 +12,7 @@ void gemm(const Product<float>& p) {
   const int host_threads = omp_get_max_threads();
   omp_set_num_threads(1);
   const dnnl_status_t status = dnnl_sgemm(p.transpose_a ? 'T' : 'N', p.transpose_b ? 'T' : 'N', p.m, p.n, p.k, p.alpha,
-                                          p.a, p.a_stride, p.b, p.b_stride, 0, p.c, p.c_stride);
+                                          p.a, p.a_stride, p.b, p.b_stride, p.accumulate ? 1 : 0, p.c, p.c_stride);
   omp_set_num_threads(host_threads);
   // It can only have run out of scratch memory, and this call is planned as one that cannot fail.
   if (status != dnnl_success) multiply(p);

@@ -14,6 +14,33 @@
 namespace lodc {
 namespace {
 
+/// Differentiates the block as a program of its own, and adds at the cursor what the gradients need of that.
+std::vector<Var> differentiate_block(Program& program, BlockId block, std::vector<Var> arguments,
+                                     const std::vector<Var>& seeds, const std::vector<bool>& wanted, Location where) {
+  Program inner = extract_block(program, block);
+  BackwardRequest request{.targets = {}, .seeds = {}, .inputs = {}, .stop = {}, .where = where};
+  std::vector<size_t> positions;
+  for (size_t k = 0; k < arguments.size(); ++k) {
+    if (!wanted[k] || !is_float(arguments[k].dtype())) continue;
+    request.inputs.push_back(inner.block().arguments[k]);
+    positions.push_back(k);
+  }
+  std::vector<Var> gradients(arguments.size());
+  for (size_t k = 0; k < seeds.size(); ++k) {
+    if (!seeds[k] || !is_float(seeds[k].dtype())) continue;
+    request.targets.push_back(inner.outputs[k].var);
+    request.seeds.push_back(inner.declare({inner.unique_name("seed"), seeds[k].type(), VarKind::feed}));
+    arguments.push_back(seeds[k]);
+  }
+  inner.outputs.clear();
+  for (const Gradient& gradient : differentiate(inner, request)) inner.outputs.push_back({"", gradient.grad.id()});
+  const Graph graph(inner);
+  keep_ops(inner, graph.reachable(graph.roots()));
+  const std::vector<Var> results = Builder(program).inline_block(inner, BlockId::root, arguments);
+  for (size_t k = 0; k < positions.size(); ++k) gradients[positions[k]] = results[k];
+  return gradients;
+}
+
 class Differentiator {
  public:
   Differentiator(Program& program, const BackwardRequest& request)
@@ -67,6 +94,11 @@ class Differentiator {
   class Maker : public GradOpMaker {
    public:
     Maker(Differentiator& driver, const OpDesc& op) : GradOpMaker(driver.program_, op), driver_(driver) {}
+
+    std::vector<Var> block_gradients(BlockId block, const std::vector<Var>& arguments, const std::vector<Var>& seeds,
+                                     const std::vector<bool>& wanted) override {
+      return differentiate_block(program(), block, arguments, seeds, wanted, op().provenance.where);
+    }
 
    private:
     Var gradient_of(const Var& output) override {

@@ -17,8 +17,13 @@ int append(std::vector<T>& table, T entry) {
 
 class PlanBuilder {
  public:
-  PlanBuilder(Plan& plan, Device device)
-      : plan_(plan), program_(plan.program), device_(device), sizes_(plan), values_(program_.var_count(), Plan::none) {}
+  PlanBuilder(Plan& plan, const LowerOptions& options)
+      : plan_(plan),
+        program_(plan.program),
+        options_(options),
+        device_(options.device),
+        sizes_(plan, options.nested),
+        values_(program_.var_count(), Plan::none) {}
 
   void build() {
     plan_.stages.emplace_back();
@@ -103,6 +108,20 @@ class PlanBuilder {
     return own != nullptr ? own : op.schema->find_kernel(Device::reference, dtype);
   }
 
+  Plan::Body body(BlockId block) {
+    Plan::Body result{options_.compile_body(extract_block(program_, block))};
+    const Plan& inner = *result.plan;
+    plan_.is_random = plan_.is_random || inner.is_random;
+    for (const VarId argument : program_.block(block).arguments) {
+      const auto feed = std::ranges::find(inner.feeds, program_.var(argument).name, &Plan::Feed::name);
+      result.feeds.push_back(feed == inner.feeds.end() ? Plan::none : static_cast<int>(feed - inner.feeds.begin()));
+    }
+    for (const int size : inner.imported_sizes) result.sizes.emplace_back(sizes_.size(inner.sizes[size].dim), size);
+    for (const int level : inner.imported_levels)
+      result.levels.emplace_back(sizes_.level(inner.levels[level].level), level);
+    return result;
+  }
+
   /// Ends the stage with a call that gives the op's new levels their offsets.
   void measure(const OpDesc& op, Plan::Call call) {
     call.kernel = op.schema->rules().measure;
@@ -112,7 +131,8 @@ class PlanBuilder {
       const int bound = sizes_.size(made.bound);
       const bool sets_items = sizes_.bind(made.level.items(), next);
       const bool sets_offsets = sizes_.bind(made.level, next);
-      call.measures.push_back({sizes_.level(made.level), bound, sets_offsets, sets_items, made.from_data});
+      const bool has_groups = sizes_.stage_of(sizes_.size(made.level.groups())) < next;
+      call.measures.push_back({sizes_.level(made.level), bound, sets_offsets, sets_items, made.from_data, has_groups});
     }
     plan_.stages[next].first_call = plan_.stages[next - 1].end_call = append(plan_.calls, std::move(call)) + 1;
   }
@@ -131,6 +151,11 @@ class PlanBuilder {
     }
     for (const Dim dim : lowering.sizes) call.sizes.push_back(sizes_.size(dim));
     for (const Level level : lowering.levels) call.levels.push_back(sizes_.level(level));
+    call.workspace = static_cast<int>(plan_.calls.size());
+    for (const Attribute& attribute : op.attributes) {
+      if (op.schema->has_bodies() && attribute.get_if<BlockId>() != nullptr)
+        call.bodies.push_back(body(*attribute.get_if<BlockId>()));
+    }
     if (!op.new_levels.empty()) measure(op, call);
 
     for (const auto& slot : op.outputs) {
@@ -153,6 +178,7 @@ class PlanBuilder {
 
   Plan& plan_;
   const Program& program_;
+  const LowerOptions& options_;
   Device device_;
   SizeTable sizes_;
   std::vector<int> values_;
@@ -161,7 +187,7 @@ class PlanBuilder {
 
 }  // namespace
 
-void lower(Plan& plan, Device device) { PlanBuilder(plan, device).build(); }
+void lower(Plan& plan, const LowerOptions& options) { PlanBuilder(plan, options).build(); }
 
 void stack_buffers(Plan& plan) {
   std::vector<int> below;

@@ -12,8 +12,16 @@ void isolate_outputs(Program& program);
 /// Orders the ops: sources just before their first use, and updates last, where they can be made in place.
 void schedule(Program& program);
 
+struct LowerOptions {
+  Device device = Device::cpu;
+  /// The program is a sub-block of another.
+  bool nested = false;
+  /// Compiles a sub-block that has been made a program of its own.
+  std::function<std::shared_ptr<const Plan>(Program)> compile_body{};
+};
+
 /// Fills the plan's tables from its program: a call for each op, and buffers that lie one above the other.
-void lower(Plan& plan, Device device);
+void lower(Plan& plan, const LowerOptions& options);
 
 /// Lets results overwrite inputs that are read no more, parameters included once nothing can fail.
 void share_buffers(Plan& plan);

@@ -20,14 +20,15 @@ bool SizeTable::bind(Dim dim, int stage) {
 
 bool SizeTable::bind(Level level, int stage) {
   if (levels_.contains(level)) return false;
-  levels_[level] = static_cast<int>(plan_.levels.size());
   plan_.levels.push_back({level, dimension(level.groups()), dimension(level.items())});
+  levels_[level] = static_cast<int>(plan_.levels.size()) - 1;
   level_stages_.push_back(stage);
   return true;
 }
 
 int SizeTable::size(Dim dim) {
   if (const auto known = sizes_.find(dim); known != sizes_.end()) return known->second;
+  if (nested_ && bind(dim, 0)) return plan_.imported_sizes.emplace_back(sizes_.at(dim));
   require(dim.kind() != Dim::Kind::symbol, "no feed has the extent {} as a dimension, so its value is unknown", dim);
   if (dim.is_constant()) return sizes_[dim] = add({dim, dim.kind()}, 0);
   int result = size(dim.operands().front());
@@ -44,7 +45,8 @@ int SizeTable::dimension(Dim dim) {
   return index;
 }
 
-int SizeTable::level(Level level) const {
+int SizeTable::level(Level level) {
+  if (nested_ && bind(level, 0)) plan_.imported_levels.push_back(levels_.at(level));
   const auto known = levels_.find(level);
   require(known != levels_.end(), "no feed or op gives the offsets of the level {}", level);
   return known->second;

@@ -12,7 +12,8 @@ namespace lodc {
 /// Fills a Plan's sizes, levels and checks, and puts each in the first stage at which it is known.
 class SizeTable {
  public:
-  explicit SizeTable(Plan& plan) : plan_(plan) {}
+  /// A `nested` plan imports the extents and levels that nothing in it gives.
+  SizeTable(Plan& plan, bool nested) : plan_(plan), nested_(nested) {}
 
   /// Declares that `dim`, if it is an extent that nothing gives yet, is given before `stage`. Returns whether it is.
   bool bind(Dim dim, int stage);
@@ -22,13 +23,15 @@ class SizeTable {
   // These fail for an extent or level that nothing gives.
   int size(Dim dim);
   int dimension(Dim dim);
-  int level(Level level) const;
+  int level(Level level);
+  int stage_of(int size) const { return size_stages_[size]; }
   void add_check(const Check& check);
 
  private:
   int add(Plan::Size size, int stage);
 
   Plan& plan_;
+  bool nested_;
   std::unordered_map<Dim, int> sizes_;
   std::unordered_map<Level, int> levels_;
   std::vector<int> size_stages_;

@@ -26,6 +26,30 @@ struct ComputationHash {
   }
 };
 
+/// All that a block computes, with its variables numbered in order. Two expansions of one op have blocks alike in this.
+std::string structure_of(const Program& program, BlockId id) {
+  const Block& block = program.block(id);
+  std::unordered_map<VarId, size_t> numbers;
+  std::string text;
+  const auto add = [&](const std::vector<VarId>& vars) {
+    for (const VarId var : vars) text += fmt::format("{},", numbers.try_emplace(var, numbers.size()).first->second);
+    text += ';';
+  };
+  for (const VarId argument : block.arguments) text += to_string(program.var(argument).type);
+  add(block.arguments);
+  for (const OpDesc& op : block.ops) {
+    text += op.type();
+    for (const auto& slot : op.inputs) add(slot);
+    add(flatten(op.outputs));
+    for (const Attribute& attribute : op.attributes) {
+      const auto* inner = attribute.get_if<BlockId>();
+      text += fmt::format("({})", inner != nullptr ? structure_of(program, *inner) : to_string(attribute));
+    }
+  }
+  add(block.results);
+  return text;
+}
+
 }  // namespace
 
 void merge_common_subexpressions(Program& program) {
@@ -33,7 +57,11 @@ void merge_common_subexpressions(Program& program) {
   seen.reserve(program.ops().size());
   rewrite(program, [&](Rewriter& r) {
     const OpDesc& op = r.op();
-    const auto [earlier, is_first] = seen.try_emplace({op.schema, op.inputs, op.attributes}, flatten(op.outputs));
+    Computation computation{op.schema, op.inputs, op.attributes};
+    for (Attribute& attribute : computation.attributes) {
+      if (const auto* block = attribute.get_if<BlockId>()) attribute = structure_of(program, *block);
+    }
+    const auto [earlier, is_first] = seen.try_emplace(std::move(computation), flatten(op.outputs));
     if (!is_first) r.replace(vars_of(program, earlier->second));
   });
 }

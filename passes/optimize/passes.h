@@ -16,6 +16,9 @@ void simplify(Program& program);
 void fold_constants(Program& program);
 /// Keeps one of each set of ops with the same type, inputs and attributes.
 void merge_common_subexpressions(Program& program);
+/// Moves out of each scan the products that need no state and the sums that give weight gradients, so that each is one
+/// large product, and drops the scan's unused inputs and results.
+void hoist_from_scans(Program& program);
 /// Keeps the gradient of a lookup from becoming a tensor the size of its table.
 void keep_gradients_sparse(Program& program);
 /// Has pooling, gathers and scatters read rows through an index instead of from a gathered copy.

@@ -1,0 +1,298 @@
+#include <numeric>
+
+#include "lodc/framework/runtime/body_runner.h"
+#include "lodc/operators/control/scan_parts.h"
+#include "lodc/operators/op_support.h"
+
+namespace lodc {
+namespace {
+
+enum Kind { states, steps, context, whole };
+
+struct ScanParams {
+  bool reverse;
+  bool rewind;
+  /// For each of the body's arguments and results, how many levels it has.
+  ScanParts<int> argument_depths;
+  ScanParts<int> result_depths;
+  /// What a row costs, in the units of `parallel_for`; 0 unless threads may take sequences apart from each other.
+  int64_t row_work = 0;
+};
+
+void lower_scan(Lowering& lowering) {
+  const Block& body = lowering.block("body");
+  const auto depths = [&](const Slots& slots, const std::vector<VarId>& vars) {
+    std::vector<int> all;
+    for (const Type& type : lowering.types(vars)) all.push_back(static_cast<int>(type.lod.size()));
+    return ScanParts<VarId>{slots[states], slots[steps], slots[context], slots[whole]}.deal(all);
+  };
+  ScanParams params{lowering.attr<bool>("reverse"), lowering.attr<bool>("rewind"),
+                    depths(lowering.op().inputs, body.arguments), depths(lowering.op().outputs, body.results)};
+  const Dim rows = step_rows(lowering.program(), body);
+  const auto is_local = [&](const OpDesc& op) {
+    return is_row_wise(lowering.program(), op, rows) || is_invariant(lowering.program(), op, rows);
+  };
+  const auto is_plain = [](int depth) { return depth == 0; };
+  if (lowering.device != Device::reference && params.result_depths.whole.empty() &&
+      std::ranges::all_of(body.ops, is_local) &&
+      std::ranges::all_of(joined({params.argument_depths.steps, params.argument_depths.context}), is_plain)) {
+    params.row_work = 100 + block_cost(lowering, "body", [](Dim) { return Dim(1); }).operations.value() / 20;
+  }
+  lowering.levels = {level_of(lowering)};
+  lowering.params = std::move(params);
+}
+
+/// The rows of one unit of a tensor: a row, or a sequence `depth` levels above the rows.
+template <bool Writable>
+std::pair<int64_t, int64_t> rows_of(const BasicOperand<Writable>& tensor, int depth, int64_t unit) {
+  std::pair range(unit, unit + 1);
+  for (int level = -depth; level < 0; ++level)
+    range = {tensor.offsets(level)[range.first], tensor.offsets(level)[range.second]};
+  return range;
+}
+
+template <bool Writable>
+int64_t row_bytes(const BasicOperand<Writable>& tensor) {
+  return tensor.width() * size_of(tensor.dtype());
+}
+
+/// Grows to the largest size asked for.
+class Buffer {
+ public:
+  std::byte* reserve(int64_t bytes) {
+    if (storage_.data() == nullptr || storage_.size() < static_cast<size_t>(bytes)) storage_ = Storage(bytes);
+    return storage_.data();
+  }
+  std::byte* data() const { return storage_.data(); }
+
+ private:
+  Storage storage_;
+};
+
+/// Takes some of a scan's sequences from their first step to their last, with no word to any other thread.
+class Worker {
+ public:
+  /// Longest first.
+  std::vector<int64_t> sequences;
+  int64_t load = 0;
+
+  /// Sizes what the worker keeps by the whole batch, so that a batch dealt differently allocates nothing.
+  void prepare(const KernelContext& k, int threads) {
+    const int64_t count = std::ssize(k.offsets(0)) - 1;
+    sequences.clear();
+    sequences.reserve(count);
+    items_.reserve(count);
+    load = 0;
+    body_.attach(k, 0, threads);
+    inputs_.resize(k.input_count(states) + k.input_count(steps) + k.input_count(context));
+    int argument = 0;
+    for (const Kind kind : {states, steps, context, whole}) {
+      for (int index = 0; index < k.input_count(kind); ++index, ++argument) {
+        const Operand input = k.input(kind, index);
+        body_.set(argument, input);
+        if (kind == whole) continue;
+        Input& dealt = inputs_[argument];
+        dealt.data = input.data<std::byte>();
+        dealt.row_bytes = row_bytes(input);
+        dealt.rows.reserve(count * dealt.row_bytes);
+        if (kind == states) dealt.next_rows.reserve(count * dealt.row_bytes);
+      }
+    }
+  }
+
+  void run(const KernelContext& k) {
+    const auto& params = k.params<ScanParams>();
+    const auto offsets = k.offsets(0);
+    const auto length = [&](int64_t position) {
+      return offsets[sequences[position] + 1] - offsets[sequences[position]];
+    };
+    const int64_t longest = sequences.empty() ? 0 : length(0);
+    running_ = 0;
+    for (int64_t pass = 0; pass < longest; ++pass) {
+      const int64_t time = params.rewind ? longest - 1 - pass : pass;
+      int64_t count = running_;
+      while (count < std::ssize(sequences) && length(count) > time) ++count;
+      while (length(count - 1) <= time) --count;
+      if (count != running_) set_running(k, count);
+      items_.clear();
+      for (const int64_t s : std::span(sequences).first(count))
+        items_.push_back(params.reverse ? offsets[s + 1] - 1 - time : offsets[s] + time);
+      step(k, time);
+    }
+    set_running(k, 0);
+  }
+
+ private:
+  struct Input {
+    const std::byte* data = nullptr;
+    int64_t row_bytes = 0;
+    Buffer rows;
+    /// A new state may be an old one of another number, so states are written beside where they are read.
+    Buffer next_rows;
+    LoDTensor sequences;
+    std::vector<Offsets> lod;
+  };
+
+  /// Loads the states of sequences that start, and stores those of sequences that end.
+  void set_running(const KernelContext& k, int64_t count) {
+    const int state_count = k.input_count(states);
+    for (int index = 0; index < state_count; ++index) {
+      const Input& state = inputs_[index];
+      for (int64_t at = running_; at < count; ++at) {
+        std::copy_n(state.data + sequences[at] * state.row_bytes, state.row_bytes,
+                    state.rows.data() + at * state.row_bytes);
+      }
+      for (int64_t at = count; at < running_; ++at) {
+        std::copy_n(state.rows.data() + at * state.row_bytes, state.row_bytes,
+                    k.output(states, index).data<std::byte>() + sequences[at] * state.row_bytes);
+      }
+    }
+    running_ = count;
+    if (count > 0) deal(k, context, state_count + k.input_count(steps), std::span(sequences).first(count));
+  }
+
+  /// Gives the body these units of each input of one kind.
+  void deal(const KernelContext& k, Kind kind, int first_argument, std::span<const int64_t> units) {
+    const std::vector<int>& depths = *k.params<ScanParams>().argument_depths.kinds()[kind];
+    for (int index = 0; index < std::ssize(depths); ++index) {
+      const int argument = first_argument + index;
+      Input& input = inputs_[argument];
+      if (!body_.reads(argument)) continue;
+      if (depths[index] > 0) {
+        pick_sequences(k.input(kind, index), depths[index], units, input);
+        body_.set(argument, input.sequences);
+      } else if (units.size() == 1) {
+        body_.set_rows(argument, input.data + units.front() * input.row_bytes, 1);
+      } else {
+        std::byte* to = input.rows.data();
+        for (const int64_t unit : units) to = std::copy_n(input.data + unit * input.row_bytes, input.row_bytes, to);
+        body_.set_rows(argument, input.rows.data(), std::ssize(units));
+      }
+    }
+  }
+
+  static void pick_sequences(const Operand& from, int depth, std::span<const int64_t> units, Input& into) {
+    into.lod.resize(depth);
+    for (Offsets& offsets : into.lod) offsets.assign(1, 0);
+    for (const int64_t unit : units) {
+      std::pair range(unit, unit + 1);
+      for (int level = 0; level < depth; ++level) {
+        const auto source = from.offsets(level - depth);
+        Offsets& offsets = into.lod[level];
+        for (int64_t s = range.first; s < range.second; ++s)
+          offsets.push_back(offsets.back() + source[s + 1] - source[s]);
+        range = {source[range.first], source[range.second]};
+      }
+    }
+    Dims dims = from.dims();
+    dims.set_rows(into.lod.back().back());
+    into.sequences.resize(from.dtype(), dims);
+    into.sequences.assign_lod(depth, [&](size_t level) -> const Offsets& { return into.lod[level]; });
+    std::byte* to = into.sequences.mutable_data();
+    for (const int64_t unit : units) {
+      const auto [begin, end] = rows_of(from, depth, unit);
+      to = std::copy(into.data + begin * into.row_bytes, into.data + end * into.row_bytes, to);
+    }
+  }
+
+  /// Puts the results of one kind in the places of these units, or adds them there.
+  void gather(const KernelContext& k, Kind kind, int first_result, std::span<const int64_t> units) const {
+    const std::vector<int>& depths = *k.params<ScanParams>().result_depths.kinds()[kind];
+    for (int index = 0; index < std::ssize(depths); ++index) {
+      const ResultOperand out = k.output(kind, index);
+      const Operand result = body_.result(first_result + index);
+      const int64_t width = row_bytes(out);
+      const std::byte* from = result.data<std::byte>();
+      const std::byte* last = from + result.numel() * size_of(result.dtype());
+      for (const int64_t unit : units) {
+        const auto [begin, end] = rows_of(out, depths[index], unit);
+        const int64_t bytes = (end - begin) * width;
+        require(bytes <= last - from, "a result of its body is too small");
+        std::byte* to = out.data<std::byte>() + begin * width;
+        kind == steps ? void(std::copy_n(from, bytes, to)) : add_floats(out.dtype(), from, bytes, to);
+        from += bytes;
+      }
+    }
+  }
+
+  void step(const KernelContext& k, int64_t time) {
+    const int state_count = k.input_count(states);
+    for (int index = 0; index < state_count; ++index) body_.set_rows(index, inputs_[index].rows.data(), running_);
+    deal(k, steps, state_count, items_);
+    body_.run(time);
+
+    gather(k, steps, state_count, items_);
+    const int first_sum = state_count + k.output_count(steps);
+    gather(k, context, first_sum, std::span(sequences).first(running_));
+    for (int index = 0; index < k.output_count(whole); ++index) {
+      const ResultOperand total = k.output(whole, index);
+      const Operand term = body_.result(first_sum + k.output_count(context) + index);
+      require(term.numel() == total.numel(), "a result of its body has the wrong size");
+      add_floats(total.dtype(), term.data<std::byte>(), total.numel() * size_of(total.dtype()),
+                 total.data<std::byte>());
+    }
+    for (int index = 0; index < state_count; ++index) {
+      Input& state = inputs_[index];
+      std::copy_n(body_.result(index).data<std::byte>(), running_ * state.row_bytes, state.next_rows.data());
+      std::swap(state.rows, state.next_rows);
+    }
+  }
+
+  BodyRunner body_;
+  /// By argument, for all but the whole ones.
+  std::vector<Input> inputs_;
+  std::vector<int64_t> items_;
+  int64_t running_ = 0;
+};
+
+struct ScanWorkspace {
+  std::vector<int64_t> order;
+  std::vector<Worker> workers;
+};
+
+void start_results(const KernelContext& k) {
+  for (const Kind kind : {states, context, whole}) {
+    for (int index = 0; index < k.output_count(kind); ++index) {
+      const ResultOperand out = k.output(kind, index);
+      const int64_t bytes = out.numel() * size_of(out.dtype());
+      if (kind == states) {
+        std::copy_n(k.input(states, index).data<std::byte>(), bytes, out.data<std::byte>());  // for the empty sequences
+      } else {
+        std::fill_n(out.data<std::byte>(), bytes, std::byte{0});
+      }
+    }
+  }
+}
+
+void scan_kernel(const KernelContext& k) {
+  auto& workspace = k.workspace<ScanWorkspace>();
+  const auto offsets = k.offsets(0);
+  const auto length = [&](int64_t s) { return offsets[s + 1] - offsets[s]; };
+  std::vector<int64_t>& order = workspace.order;
+  order.resize(offsets.size() - 1);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t s) { return std::pair(-length(s), s); });
+  start_results(k);
+
+  const int64_t work = offsets.back() * k.params<ScanParams>().row_work;
+  const auto parts = static_cast<int>(std::clamp<int64_t>(std::ssize(order), 1, useful_threads(k.threads(), work)));
+  if (std::ssize(workspace.workers) < parts) workspace.workers.resize(parts);
+  const std::span workers(workspace.workers.data(), parts);
+  for (Worker& worker : workers) worker.prepare(k, parts == 1 ? k.threads() : 1);
+  for (const int64_t s : order) {
+    // Each step reads all the weights, which costs about as much as a few more rows, and the longest sets the steps.
+    constexpr int64_t rows_in_a_step = 4;
+    Worker& lightest = *std::ranges::min_element(workers, {}, &Worker::load);
+    lightest.load += length(s) * (lightest.sequences.empty() ? rows_in_a_step : 1);
+    lightest.sequences.push_back(s);
+  }
+  parallel_ranges(k.threads(), parts, parts, [&](int64_t part, int64_t) { workers[part].run(k); });
+}
+
+}  // namespace
+
+OpSchema with_scan_kernel(OpSchema schema) {
+  return schema.runs_blocks().lower(lower_scan).kernel(any_type, scan_kernel);
+}
+
+}  // namespace lodc
