@@ -22,6 +22,7 @@
 #include "lodc/operators/sequence/padding.h"
 #include "lodc/operators/sequence/restructure.h"
 #include "lodc/operators/sequence/statistic.h"
+#include "lodc/operators/structured/beam_decode.h"
 #include "lodc/operators/structured/beam_search.h"
 #include "lodc/operators/structured/chunk.h"
 #include "lodc/operators/structured/crf.h"
