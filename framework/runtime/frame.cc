@@ -4,6 +4,7 @@
 
 #include "lodc/framework/base/names.h"
 #include "lodc/framework/ir/inference.h"
+#include "lodc/framework/runtime/non_finite_gradient.h"
 
 namespace lodc {
 namespace {
@@ -234,6 +235,8 @@ void Frame::invoke(const Plan::Call& call) {
     if (plan_.poison) poison(call);
     call.kernel(KernelContext(state, call));
     if (plan_.check_finite) require_finite(call);
+  } catch (const NonFiniteGradient& error) {
+    throw NonFiniteGradient(fmt::format("{}: {}", title(*call.op), error.what()), error.parameter());
   } catch (const std::exception& error) {
     std::throw_with_nested(OpError(plan_.program, *call.op, error.what()));
   }
