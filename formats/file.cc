@@ -1,5 +1,6 @@
 #include "lodc/formats/file.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -36,6 +37,12 @@ std::string InputFile::read_text(uint64_t offset, uint64_t bytes) {
   std::string text(bytes, '\0');
   read(offset, std::as_writable_bytes(std::span(text)));
   return text;
+}
+
+std::shared_ptr<const std::byte> InputFile::map() {
+  void* start = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, fileno(file_.get()), 0);
+  check(start != MAP_FAILED, "map it");  // NOLINT(performance-no-int-to-ptr)
+  return {static_cast<const std::byte*>(start), [start, size = size_](const std::byte*) { munmap(start, size); }};
 }
 
 AtomicFile::AtomicFile(const Path& path) {

@@ -24,6 +24,8 @@ class InputFile {
   /// Fails if the file ends first.
   void read(uint64_t offset, std::span<std::byte> into);
   std::string read_text(uint64_t offset, uint64_t bytes);
+  /// The whole file as read-only memory, which lasts as long as the pointer or any that shares it.
+  std::shared_ptr<const std::byte> map();
 
  private:
   std::unique_ptr<std::FILE, FileCloser> file_;

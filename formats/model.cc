@@ -35,11 +35,11 @@ std::string checksum(const Safetensors& contents) {
   return fmt::format("{:08x}", crc);
 }
 
-void check_saved_model(const Safetensors& contents) {
+void check_saved_model(const Safetensors& contents, const LoadOptions& options) {
   const std::string& version = entry(contents, version_key);
   require(version == std::to_string(model_format_version), "it has format version {}, and this lodc reads up to {}",
           quote(version), model_format_version);
-  require(checksum(contents) == entry(contents, checksum_key),
+  require(!options.checksum || checksum(contents) == entry(contents, checksum_key),
           "it is damaged: its contents do not match their checksum");
 }
 
@@ -81,12 +81,12 @@ void save(const Path& path, const Program& program, const Scope& scope, const St
 
 }  // namespace
 
-Model load_model(const Path& path) {
+Model load_model(const Path& path, const LoadOptions& options) {
   if (!looks_like_safetensors(path)) return {parse_program(read_file(path), path.string()), {}, {}};
-  Safetensors contents = read_safetensors(path);
+  Safetensors contents = read_safetensors(path, options.map);
   return with_place(path.string(), [&] {
     require(is_saved_model(contents), "it holds weights but no program; load it by name into a program");
-    check_saved_model(contents);
+    check_saved_model(contents, options);
     Model model{parse_program(entry(contents, program_key), "<program>"), {}, std::move(contents.files)};
     model.scope.step = saved_step(contents);
     for (auto& [name, value] : contents.tensors) {
@@ -111,12 +111,12 @@ void save_inference_model(const Path& path, const Program& program, const Scope&
   save(path, for_inference(program, outputs), fresh, files, true);
 }
 
-LoadReport load_parameters(const Path& path, const Program& program, Scope& scope) {
-  Safetensors contents = read_safetensors(path);
+LoadReport load_parameters(const Path& path, const Program& program, Scope& scope, const LoadOptions& options) {
+  Safetensors contents = read_safetensors(path, options.map);
   Scope loaded = scope;
   if (is_saved_model(contents)) {
     with_place(path.string(), [&] {
-      check_saved_model(contents);
+      check_saved_model(contents, options);
       loaded.step = saved_step(contents);
     });
   }

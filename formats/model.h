@@ -20,8 +20,16 @@ struct Model {
   StringMap files;
 };
 
+struct LoadOptions {
+  /// Maps the file instead of reading it. Tensors are then read-only, keep the mapping alive, share memory with other
+  /// processes, and are copied on their first write. The file may be deleted or saved over, but not edited in place.
+  bool map = false;
+  /// Verifies a saved model's checksum, which reads every byte once. All else about the file is always checked.
+  bool checksum = true;
+};
+
 /// Reads a saved model or a program text. Ops of your own must be registered first.
-Model load_model(const Path& path);
+Model load_model(const Path& path, const LoadOptions& options = {});
 
 /// Writes one file, atomically, with the program, its parameters and its optimiser state. Training goes on from it
 /// with the same bits. A variable that `scope` lacks must have an initialiser, and is left to it.
@@ -45,7 +53,8 @@ struct LoadReport {
 
 /// Loads by name what fits from a saved model or any safetensors file, converting between float types. If the file is
 /// bad, `scope` is left as it was.
-[[nodiscard]] LoadReport load_parameters(const Path& path, const Program& program, Scope& scope);
+[[nodiscard]] LoadReport load_parameters(const Path& path, const Program& program, Scope& scope,
+                                         const LoadOptions& options = {});
 
 std::string to_string(const LoadReport& report);
 

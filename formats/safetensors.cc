@@ -38,7 +38,7 @@ Entry parse_entry(const std::string& name, const Json& json) {
   return {name, &*type, dims, offsets[0], offsets[1]};
 }
 
-Safetensors read_from(InputFile& file) {
+Safetensors read_from(InputFile& file, bool map) {
   uint64_t header_bytes = 0;
   file.read(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
   require(header_bytes <= longest_header, "it is not a safetensors file, or its first bytes are damaged");
@@ -65,6 +65,7 @@ Safetensors read_from(InputFile& file) {
   require(file.size() == start + end, "it is {}: it has {} bytes, and its header describes {}",
           file.size() < start + end ? "cut short" : "too long", file.size(), start + end);
 
+  const std::shared_ptr<const std::byte> mapping = map ? file.map() : nullptr;
   for (const Entry& entry : entries) {
     if (entry.name.starts_with(file_prefix)) {
       contents.files[entry.name.substr(file_prefix.size())] =
@@ -72,6 +73,9 @@ Safetensors read_from(InputFile& file) {
       continue;
     }
     contents.tensors[entry.name] = with_place("the tensor " + spell(entry.name), [&] {
+      if (map && entry.type->widen == nullptr && (start + entry.begin) % entry.type->bytes == 0) {
+        return LoDTensor::read_only(entry.type->dtype, entry.dims, {mapping, mapping.get() + start + entry.begin});
+      }
       return read_tensor(*entry.type, entry.dims,
                          [&](std::span<std::byte> into) { file.read(start + entry.begin, into); });
     });
@@ -117,10 +121,10 @@ void write_to(AtomicFile& file, const Safetensors& contents) {
 
 }  // namespace
 
-Safetensors read_safetensors(const Path& path) {
+Safetensors read_safetensors(const Path& path, bool map) {
   return with_place(path.string(), [&] {
     InputFile file(path);
-    return read_from(file);
+    return read_from(file, map);
   });
 }
 

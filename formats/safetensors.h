@@ -18,7 +18,8 @@ struct Safetensors {
   StringMap files{};
 };
 
-Safetensors read_safetensors(const Path& path);
+/// With `map`, each tensor that needs no widening and is aligned in the file is a read-only part of one mapping of it.
+Safetensors read_safetensors(const Path& path, bool map = false);
 /// Atomically. The format has no place for a LoD, so a tensor with one is an error.
 void write_safetensors(const Path& path, const Safetensors& contents);
 

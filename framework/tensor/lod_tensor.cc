@@ -44,6 +44,14 @@ LoDTensor::LoDTensor(DType dtype, Dims dims, std::vector<Offsets> lod) {
   std::fill_n(data_, bytes(), std::byte{0});
 }
 
+LoDTensor LoDTensor::read_only(DType dtype, const Dims& dims, const std::shared_ptr<const std::byte>& data) {
+  static Storage no_room;  // so that `resize` never writes to `data`
+  LoDTensor tensor;
+  tensor.rebind(dtype, dims, data.get(), false);
+  tensor.storage_ = std::shared_ptr<Storage>(data, &no_room);
+  return tensor;
+}
+
 void LoDTensor::check_count(size_t count, const Dims& dims) {
   require(static_cast<int64_t>(count) == dims.numel(), "{} values do not fill the dimensions {}", count, dims);
 }

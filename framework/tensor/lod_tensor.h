@@ -54,6 +54,9 @@ class LoDTensor {
     return tensor;
   }
 
+  /// Read-only memory, such as a mapped file, that the tensor and its copies keep alive. A write first copies it.
+  static LoDTensor read_only(DType dtype, const Dims& dims, const std::shared_ptr<const std::byte>& data);
+
   DType dtype() const { return dtype_; }
   const Dims& dims() const { return dims_; }
   int64_t numel() const { return numel_; }
