@@ -17,9 +17,10 @@
 #include "lodc/operators/nn/initializer.h"
 #include "lodc/operators/nn/layers.h"
 #include "lodc/operators/ops.h"
-#include "lodc/passes/backward/optimizer.h"
 #include "lodc/passes/compile.h"
 #include "lodc/passes/evaluate.h"
+#include "lodc/passes/training/optimizers.h"
+#include "lodc/passes/training/schedules.h"
 
 // Adding ops and passes.
 #include "lodc/framework/graph/rewriter.h"

@@ -1,5 +1,7 @@
 #include "lodc/operators/kernels/vector_kernels.h"
 
+#include "lodc/operators/kernels/norms.h"
+
 #ifdef __SSE__
 #include <xmmintrin.h>
 #endif
@@ -189,6 +191,27 @@ void softmax(const float* x, int64_t count, bool logarithm, float* out) {
 
 }  // namespace
 
+double squares(const float* x, int64_t count) {
+  constexpr int chains = 4;
+  double total = 0;
+  for (int64_t k = 0; k < count;) {
+    const int64_t end = std::min(count, k + block_terms * chains * lanes);
+    V parts[chains] = {Zero(d), Zero(d), Zero(d), Zero(d)};
+    for (; k + chains * lanes <= end; k += chains * lanes) {
+      for (int j = 0; j < chains; ++j) {
+        const V value = LoadU(d, x + k + j * lanes);
+        parts[j] = MulAdd(value, value, parts[j]);
+      }
+    }
+    for (; k < end; k += lanes) {
+      const V value = load_or(x + k, end - k, 0);
+      parts[0] = MulAdd(value, value, parts[0]);
+    }
+    total += fold_lanes<Fold::sum>(Add(Add(parts[0], parts[1]), Add(parts[2], parts[3])));
+  }
+  return total;
+}
+
 const RowKernels<float>* row_table() {
   static constexpr RowKernels<float> table{tiles, fold, fold_rows, argmax_rows, add_scaled, softmax};
   return &table;
@@ -201,8 +224,11 @@ HWY_AFTER_NAMESPACE();
 namespace lodc::kernels {
 
 HWY_EXPORT(row_table);
+HWY_EXPORT(squares);
 
 const RowKernels<float>& vector_rows() { return *HWY_DYNAMIC_DISPATCH(row_table)(); }
+
+double sum_of_squares(const float* x, int64_t count) { return HWY_DYNAMIC_DISPATCH(squares)(x, count); }
 
 FlushSubnormals::FlushSubnormals(bool active) : active_(active) {
 #ifdef __SSE__

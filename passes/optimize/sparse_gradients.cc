@@ -3,25 +3,14 @@
 
 #include <unordered_map>
 
-#include "lodc/framework/graph/rewriter.h"
 #include "lodc/operators/basic_ops.h"
+#include "lodc/operators/nn/sparse_rows.h"
 #include "lodc/operators/pointwise/region.h"
 #include "lodc/passes/optimize/passes.h"
+#include "lodc/passes/optimize/scatter_chain.h"
 
 namespace lodc {
 namespace {
-
-/// The scatters that add up to `var`, last first; empty unless they start from zeros.
-std::vector<OpVars> scatters_of(const Rewriter& r, Var var) {
-  constexpr size_t longest_chain = 256;
-  std::vector<OpVars> chain;
-  while (var) {
-    const auto scatter = r.producer(var, "scatter_rows");
-    if (!scatter || chain.size() == longest_chain) return {};
-    var = chain.emplace_back(*scatter).input("Base");
-  }
-  return chain;
-}
 
 /// True if `var` is sparse, and the current op, which alone reads it, keeps its shape.
 bool is_movable(const Rewriter& r, const Var& var) {
@@ -30,7 +19,7 @@ bool is_movable(const Rewriter& r, const Var& var) {
 
 /// `base + factor * sparse`, as scatters. Either of the first two may be empty.
 Var scatter_onto(const Rewriter& r, Var base, const Var& factor, const Var& sparse) {
-  const std::vector<OpVars> chain = scatters_of(r, sparse);
+  const ScatterChain chain = scatters_of(r, sparse);
   for (auto scatter = chain.rbegin(); scatter != chain.rend(); ++scatter) {
     Var total = scatter->input("Factor");
     if (factor) total = total ? view(total, {}) * view(factor, {}) : factor;
@@ -65,7 +54,9 @@ Var added(Rewriter& r) {
   if (sparse.empty()) return {};
   Var total;
   if (!dense.empty()) total = dense.size() == 1 ? dense.front() : sum(dense);
-  for (const Var& term : sparse) total = scatter_onto(r, total, subtracts ? scalar_like(term, -1) : Var(), term);
+  for (const Var& term : sparse) {
+    total = total ? scatter_onto(r, total, subtracts ? scalar_like(term, -1) : Var(), term) : term;
+  }
   return total;
 }
 
@@ -77,41 +68,107 @@ void fold_into_scatters(Rewriter& r) {
   if (folded) r.replace(view(folded, r.output("Out").shape(), r.output("Out").lod()));
 }
 
-/// The same value as a gather from the summed rows, which fuses into whatever reads it.
-Var as_gather(const std::vector<OpVars>& chain, const Var& sparse) {
-  Var total;
-  for (const OpVars& scatter : chain) {
-    const Var index = scatter.input("Index");
-    const Var slots = first_occurrence(index, sparse.dim(0));
-    const Var merged = scatter_rows(scatter.input("Rows"), take_rows(slots, index, -1), index.type().numel(),
-                                    {.source = scatter.input("Source"), .factor = scatter.input("Factor")});
-    total = total ? total + take_rows(merged, slots) : take_rows(merged, slots);
+/// For each variable, whether it would need its rows summed if it were sparse: a norm reads it, or an update reads it
+/// more than once, as all but the linear ones do.
+std::vector<bool> needs_merging(const Program& program) {
+  std::vector<bool> needs(program.var_count());
+  std::vector<bool> seen(program.var_count());
+  for (const OpDesc& op : program.ops()) {
+    const bool is_norm = op.type() == "global_norm";
+    if (!is_norm && (op.provenance.role != Role::update || op.type() == "require_finite")) continue;
+    for (const VarId input : flatten(op.inputs)) {
+      if (is_norm || seen[index_of(input)]) needs[index_of(input)] = true;
+      seen[index_of(input)] = true;
+    }
   }
-  return view(total, sparse.shape(), sparse.lod());
+  return needs;
+}
+
+/// One number that is finite if all that the chain adds is.
+Var probe(const Rewriter& r, const ScatterChain& chain) {
+  std::vector<Var> probes;
+  for (const OpVars& scatter : chain) {
+    Var rows = scatter.input("Rows");
+    Var source = scatter.input("Source");
+    // The gradient of a pooled lookup repeats a row for each sequence. Reading those keeps the repeat out of memory.
+    if (const auto gather = r.producer(rows, "take_rows");
+        gather && !source && gather->attr<double>("fill") == 0 &&
+        gather->input("Index").shape() == scatter.input("Index").shape()) {
+      rows = gather->input("X");
+      source = gather->input("Index");
+    }
+    probes.push_back(probe_rows(rows, scatter.input("Index"), scatter.attr<Dim>("height"), source));
+    if (const Var factor = scatter.input("Factor")) probes.back() = probes.back() * view(factor, {});
+  }
+  return probes.size() == 1 ? probes.front() : sum(probes);
+}
+
+/// Replaces the op by a copy that reads `substitute(x)` for each input x for which that is not empty.
+template <class Substitute>
+void substitute_inputs(Rewriter& r, const Substitute& substitute) {
+  std::vector<Var> inputs = vars_of(r.program(), flatten(r.op().inputs));
+  bool changed = false;
+  for (Var& input : inputs) {
+    const Var other = substitute(input);
+    if (other) input = other;
+    changed = changed || other;
+  }
+  if (changed) r.replace(r.builder().clone_op(r.op(), inputs));
+}
+
+/// Merges the sparse tensors that need it, and has norms and checks read only the rows that were used.
+bool read_touched_rows(Program& program) {
+  const std::vector<bool> needs = needs_merging(program);
+  RowMerger merged;
+  return rewrite(program, [&](Rewriter& r) {
+    if (r.is("scatter_rows") && needs[index_of(r.output("Out").id())]) {
+      const ScatterChain chain = scatters_ending_in(r, r);
+      if (chain.empty() || is_merged(r, chain)) return;
+      const MergedRows rows = merge_rows(r, chain);
+      r.replace(scatter_rows(rows.rows, rows.index, r.attr<Dim>("height")));
+    } else if (r.is("global_norm")) {
+      substitute_inputs(r, [&](const Var& x) { return scatters_of(r, x).empty() ? Var() : merged(r, x).rows; });
+    } else if (r.is("require_finite")) {
+      substitute_inputs(r, [&](const Var& x) {
+        const ScatterChain chain = scatters_of(r, x);
+        return chain.empty() || x.id() == r.input("Value").id() ? Var() : probe(r, chain);
+      });
+    }
+  });
+}
+
+/// Adam: every row moves, so its one pass over the table reads the gradient through an index, as a gather that fuses.
+bool gather_from_touched_rows(Program& program) {
+  std::unordered_map<VarId, Var> gathers;
+  return rewrite(program, [&](Rewriter& r) {
+    if (r.op().provenance.role != Role::update || r.is("take_rows") || !fits_region(program, r.op())) return;
+    substitute_inputs(r, [&](const Var& x) {
+      const ScatterChain chain = scatters_of(r, x);
+      if (chain.empty() || x.rank() != 2 || !is_float(x.dtype())) return Var();
+      Var& gather = gathers[x.id()];
+      if (!gather) {
+        const MergedRows merged = merge_rows(r, chain);
+        gather = view(take_rows(merged.rows, first_occurrence(merged.index, x.dim(0))), x.shape(), x.lod());
+      }
+      return gather;
+    });
+  });
 }
 
 }  // namespace
 
 void keep_gradients_sparse(Program& program) {
   if (std::ranges::none_of(program.ops(), [](const OpDesc& op) { return op.type() == "scatter_rows"; })) return;
-  rewrite(program, fold_into_scatters);
-
-  // Adam: every row moves, so its one pass over the table reads the gradient through an index.
-  std::unordered_map<VarId, Var> gathers;
-  rewrite(program, [&](Rewriter& r) {
-    if (r.op().provenance.role != Role::update || r.is("take_rows") || !fits_region(program, r.op())) return;
-    std::vector<Var> inputs = vars_of(program, flatten(r.op().inputs));
-    bool changed = false;
-    for (Var& input : inputs) {
-      const std::vector<OpVars> chain = scatters_of(r, input);
-      if (chain.empty() || input.rank() != 2 || !is_float(input.dtype())) continue;
-      if (!gathers.contains(input.id())) gathers[input.id()] = as_gather(chain, input);
-      input = gathers.at(input.id());
-      changed = true;
-    }
-    if (changed) r.replace(r.builder().clone_op(r.op(), inputs));
-  });
-  remove_dead_code(program);
+  const auto tidied = [&](bool changed) {
+    if (changed) remove_dead_code(program);
+    return changed;
+  };
+  // Once a norm or a check no longer reads a gradient, what scales the gradient is its only reader, and can be folded.
+  do {
+    tidied(rewrite(program, fold_into_scatters));
+  } while (tidied(read_touched_rows(program)));
+  tidied(restrict_to_touched_rows(program));
+  tidied(gather_from_touched_rows(program));
 }
 
 }  // namespace lodc

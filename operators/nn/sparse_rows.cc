@@ -1,0 +1,162 @@
+#include "lodc/operators/nn/sparse_rows.h"
+
+#include "lodc/operators/kernels/norms.h"
+#include "lodc/operators/kernels/sparse_rows.h"
+#include "lodc/operators/op_support.h"
+
+namespace lodc {
+namespace {
+
+using kernels::in_range;
+
+void distinct_index_kernel(const KernelContext& k) {
+  const ResultOperand out = k.output(0);
+  const int64_t height = k.size(0);
+  kernels::IdNumbering numbering(out.numel(), out.data<int64_t>(), k.scratch<int64_t>());
+  for (int part = 0; part < k.input_count(0); ++part) {
+    std::ranges::transform(k.input(0, part).values<int64_t>(), k.output(1, part).data<int64_t>(), [&](int64_t row) {
+      return in_range(row, height) ? numbering.number(row, scramble(row)) : -1;
+    });
+  }
+}
+
+OpSchema distinct_index_op() {
+  return OpSchema("distinct_index", "The rows of a table that some indices name, each once. It finds them by hashing.")
+      .example("i = i64[7, 2, 7, 9]; distinct_index(i, height=8) -> i64[7, 2, -1, -1], i64[0, 1, 0, -1]")
+      .input("Index", "Of any shapes. An index outside the table names no row.", {.types = {i64}, .list = true})
+      .output("Out", "The rows in the order of their first mention, and then -1 up to the total length of Index.")
+      .output("Slots", "For each index, the place of its row in Out, or -1.", {.list = true})
+      .required_attr("height", AttrKind::dim, "The rows of the table.")
+      .no_gradient("Its results are indices.")
+      .never_fails()
+      .infer([](InferShapeContext& context) {
+        Dim total = 0;
+        for (const Type& index : context.inputs("Index")) {
+          total = total + index.numel();
+          context.set_output("Slots", index);
+        }
+        context.set_output("Out", {i64, {total}});
+      })
+      .lower([](Lowering& lowering) {
+        lowering.sizes = {max(lowering.attr<Dim>("height"), 0)};
+        lowering.scratch_bytes = (lowering.output("Out").numel() * 4 + 1) * size_of(i64);
+      })
+      .kernel(i64, distinct_index_kernel);
+}
+
+template <class T>
+void put_rows_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const ResultOperand out = k.output(0);
+  if (out.numel() == 0) return;
+  const int64_t width = out.width();
+  const kernels::Rows<T> rows{k.input(2).data<T>(), k.input(1).numel(), width, width};
+  const T* base = k.input(0).data<T>();
+  T* to = out.data<T>();
+  machine.parallel_for(out.dim(0), rows.count * width + (base == to ? 0 : out.numel()),
+                       [&](int64_t begin, int64_t end) {
+                         if (base != to) std::copy(base + begin * width, base + end * width, to + begin * width);
+                         kernels::put_rows(rows, k.input(1).data<int64_t>(), begin, end, to);
+                       });
+}
+
+OpSchema put_rows_op() {
+  return with_number_kernels(
+      OpSchema("put_rows", "Base with some rows replaced. On a parameter, it touches only those rows.")
+          .example("x = [[1], [2], [3]]; i = i64[2, -1]; r = [[7], [8]]; put_rows(x, i, r) -> [[1], [2], [7]]")
+          .input("Base", "", numbers)
+          .input("Index", "A vector. An index outside Base is skipped, and so is one that repeats an earlier one.",
+                 indices)
+          .input("Rows", "A row for each index.", numbers)
+          .output("Out")
+          .in_place("Base", "Out")
+          .never_fails()
+          .infer([](InferShapeContext& context) {
+            const Type& base = context.input("Base");
+            require(base.rank() >= 1 && context.input("Index").rank() == 1, "Base must have rows, and Index one axis");
+            context.require_same_dtype(base, context.input("Rows"));
+            context.require_same_shape(base.with_rows(context.input("Index").dim(0)).shape, context.input("Rows").shape,
+                                       "the rows to replace and Rows");
+            context.set_output("Out", base);
+          })
+          .cost([](const OpView& op, Cost& cost) {
+            cost = {op.input("Rows").numel(), op.input("Rows").bytes() * 2 + op.input("Index").bytes()};
+          })
+          .gradient([](GradOpMaker& g) {
+            const Var d = g.output_grad("Out");
+            const Var index = g.input("Index");
+            g.set_input_grad("Base", put_rows(d, index, zeros_like(g.input("Rows"))));
+            g.set_input_grad("Rows", scatter_rows(d, first_occurrence(index, d.dim(0)), index.dim(0)));
+          }),
+      [](const KernelContext& k, const auto& machine) { put_rows_kernel(k, machine); });
+}
+
+template <class T>
+T probe(const KernelContext& k, const Machine<T>& machine) {
+  const Operand given = k.input(0);
+  if (std::isfinite(machine.rows.fold(kernels::Fold::sum, given.data<T>(), given.numel()))) return 0;
+  // Either the sum overflowed, or there is a bad row, which the scatter may yet leave out.
+  const std::span<const int64_t> index = k.input(1).values<int64_t>();
+  kernels::Rows<T> rows{given.data<T>(), std::ssize(index), k.size(1), k.size(1)};
+  if (k.input_count(2) > 0) {
+    rows.index = k.input(2).data<int64_t>();
+    rows.height = given.dim(0);
+  }
+  for (int64_t place = 0; place < rows.count; ++place) {
+    const T* row = rows.row(place);
+    if (row == nullptr || !in_range(index[place], k.size(0))) continue;
+    if (const int64_t bad = kernels::find_non_finite(row, rows.width); bad < rows.width) return row[bad];
+  }
+  return 0;
+}
+
+/// How many leading axes of Rows pick a row.
+int row_axes(const OpView& op) { return op.has_input("Source") ? 1 : op.input("Index").rank(); }
+
+OpSchema probe_rows_op() {
+  return with_float_kernels(
+      OpSchema("probe_rows",
+               "The first NaN or infinity that `scatter_rows` would add from the same operands, or 0. It stands in for "
+               "a sparse gradient in `require_finite`.")
+          .example("r = [[1], [inf]]; i = i64[2, -1]; probe_rows(r, i, height=3) -> 0")
+          .input("Rows", "", floats)
+          .input("Index", "", indices)
+          .input("Source", "", {.types = {i64}, .optional = true})
+          .output("Out", "Of rank 0.")
+          .required_attr("height", AttrKind::dim)
+          .no_gradient("It only tests its input.")
+          .never_fails()
+          .infer([](InferShapeContext& context) {
+            const Type& rows = context.input("Rows");
+            const int axes = row_axes(context);
+            require(rows.rank() >= axes, "Rows has too few axes to be indexed");
+            const Shape addressed = context.has_input("Source") ? context.input("Source").shape
+                                                                : Shape(rows.shape.begin(), rows.shape.begin() + axes);
+            context.require_same_shape(context.input("Index").shape, addressed, "Index and the rows that it places");
+            context.set_output("Out", {rows.dtype});
+          })
+          .lower([](Lowering& lowering) {
+            const Type& rows = lowering.input("Rows");
+            lowering.sizes = {max(lowering.attr<Dim>("height"), 0), rows.numel(row_axes(lowering), rows.rank())};
+          }),
+      []<class T>(const KernelContext& k, const Machine<T>& machine) { *k.output(0).data<T>() = probe(k, machine); });
+}
+
+}  // namespace
+
+std::vector<OpSchema> sparse_row_ops() { return {distinct_index_op(), put_rows_op(), probe_rows_op()}; }
+
+DistinctIndex distinct_index(const std::vector<Var>& index, Dim height, Location where) {
+  const OpResult result = append_op("distinct_index", {{"Index", index}}, {{"height", height}}, where);
+  return {result["Out"], result.list("Slots")};
+}
+
+Var put_rows(const Arg& base, const Var& index, const Var& rows) {
+  return append_op("put_rows", {{"Base", base}, {"Index", index}, {"Rows", rows}}, {}, base.where);
+}
+
+Var probe_rows(const Arg& rows, const Var& index, Dim height, const Var& source) {
+  return append_op("probe_rows", {{"Rows", rows}, {"Index", index}, {"Source", source}}, {{"height", height}},
+                   rows.where);
+}
+
+}  // namespace lodc
