@@ -273,6 +273,7 @@ class Parser {
     const Lexer::Nested nested(in_);
     const BlockId outer = program_.cursor.block;
     const BlockId id = program_.cursor.block = program_.add_block(outer);
+    auto outer_levels = levels_;  // another block may give the names of this one's levels to others
     in_.expect('{');
     in_.expect('(');
     in_.items_until(')', [&] {
@@ -285,6 +286,7 @@ class Parser {
     while (!in_.accept_keyword("return")) op();
     in_.items_until('}', [&] { program_.block(id).results.push_back(variable()); });
     program_.cursor.block = outer;
+    levels_ = std::move(outer_levels);
     return id;
   }
 
@@ -364,7 +366,8 @@ class Parser {
   Dim factor() {
     const Lexer::Nested nested(in_);
     const Lexer::Token token = in_.current();
-    if (token.kind == Lexer::Kind::number) return in_.integer();
+    // The sign is read with its number, because the least integer has no opposite.
+    if ((token.is('-') ? in_.next() : token).kind == Lexer::Kind::number) return in_.integer();
     if (in_.accept('-')) return factor() * -1;
     if (in_.accept('(')) {
       const Dim inner = dim();
