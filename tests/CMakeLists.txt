@@ -43,3 +43,4 @@ if(NOT LODC_SANITIZE)
 endif()
 
 include(${CMAKE_CURRENT_SOURCE_DIR}/end_to_end/tests.cmake)
+include(${CMAKE_CURRENT_SOURCE_DIR}/random_programs/tests.cmake)
