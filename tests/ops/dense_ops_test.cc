@@ -170,7 +170,9 @@ TEST_CASE("one plan takes images of any size through to sequences") {
   CHECK(run.run(images({2, 1, 3, 7}))[0].lengths() == std::vector<std::vector<int64_t>>{{4, 4}});
   CHECK(run.run(images({1, 1, 8, 4}))[0].lengths() == std::vector<std::vector<int64_t>>{{3}});
   CHECK_FAILS(run.run(images({1, 1, 0, 4})), "conv2d", "the window's height");
-  CHECK(check_gradients(program, images({2, 1, 3, 7}), {.wrt = {"x", "conv.w", "conv.b"}}).failure == std::string());
+  const auto checked = check_gradients(program, images({2, 1, 3, 7}), {.wrt = {"x", "conv.w", "conv.b"}});
+  INFO(checked.failure);
+  CHECK(checked.failure.empty());
 }
 
 TEST_CASE("image ops refuse windows that make no sense") {
