@@ -158,7 +158,7 @@ class Parser {
     });
     const std::vector<VarId> outputs = flatten(program_.append(std::move(op), names).outputs);
     OpDesc& added = program_.block(program_.cursor.block).ops.back();
-    for (const NewLevel& made : added.new_levels) levels_.emplace(made.level.name(), made.level);
+    for (const NewLevel& made : added.new_levels) levels_.insert_or_assign(made.level.name(), made.level);
     for (size_t k = 0; k < results.size(); ++k) {
       if (!results[k].type || pinned_) continue;
       const Type written = resolve(*results[k].type);
@@ -273,20 +273,25 @@ class Parser {
     const Lexer::Nested nested(in_);
     const BlockId outer = program_.cursor.block;
     const BlockId id = program_.cursor.block = program_.add_block(outer);
-    auto outer_levels = levels_;  // another block may give the names of this one's levels to others
+    // Another block may give other levels the names that these arguments bring. Those that ops make stay known,
+    // because a loop's backward block takes them.
+    std::vector<std::string> own_levels;
     in_.expect('{');
     in_.expect('(');
     in_.items_until(')', [&] {
       const Lexer::Token token = in_.current();
       VarDesc argument{.name = in_.name(), .type = {}, .kind = VarKind::argument, .block = id};
       in_.expect(':');
-      argument.type = resolve(type());
+      const WrittenType written = type();
+      std::ranges::copy_if(written.levels, std::back_inserter(own_levels),
+                           [&](const std::string& name) { return !levels_.contains(name); });
+      argument.type = resolve(written);
       at(token, [&] { return program_.declare(argument); });
     });
     while (!in_.accept_keyword("return")) op();
     in_.items_until('}', [&] { program_.block(id).results.push_back(variable()); });
     program_.cursor.block = outer;
-    levels_ = std::move(outer_levels);
+    for (const std::string& name : own_levels) levels_.erase(name);
     return id;
   }
 

@@ -31,8 +31,9 @@ void require_no_own_levels(const OpView& op, std::string_view attribute, const s
   for (const Type& result : results) mentioned.add(result);
   for (const OpDesc& part : op.block(attribute).ops) {
     for (const NewLevel& made : part.new_levels) {
+      const Dim items = made.level.items();
       const bool escapes = mentioned.levels.contains(made.level) ||
-                           (made.level.items() != made.bound && mentioned.symbols.contains(made.level.items()));
+                           (items != made.bound && mentioned.symbols.contains(items) && !outer.symbols.contains(items));
       require(!escapes || outer.levels.contains(made.level),
               "a result of its {} depends on the level {}, which exists only inside it", attribute, made.level);
     }

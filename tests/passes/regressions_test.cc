@@ -23,5 +23,29 @@ TEST_CASE("two blocks of a text may give one name to different levels") {
   CHECK_CLOSE(run_both_ways(parse_program(to_string(program)), {{"x", "[((2, 2), (4))]"_t}}).at("y"), "[(2, 2)]"_t);
 }
 
+TEST_CASE("the gradient of a loop that makes a level survives the text form") {
+  Program program;
+  const Builder b(program);
+  const Var x = b.data("x", f32, {}, 1);
+  const auto doubled = [](const std::vector<Var>& carried) {
+    return std::vector{sequence_concat({carried[0], carried[0]})};
+  };
+  const Var y =
+      while_loop([](const std::vector<Var>& carried) { return reduce_sum(carried[0]) < 10; }, doubled, {x})[0];
+  b.output(gradients({y}, {x})[0], "dx");
+  CHECK_CLOSE(run_both_ways(parse_program(to_string(program)), {{"x", "[(1), (2)]"_t}}).at("dx"), "[(4), (4)]"_t);
+}
+
+TEST_CASE("a branch may work out again an extent that its inputs have") {
+  Program program;
+  const Builder b(program);
+  const Var x = b.data("x", f32, {}, 1);
+  const Var padded = sequence_pad(x).out;
+  const Var y = cond(
+      reduce_sum(x) > 0, [&] { return std::vector{sequence_pad(square(x)).out}; },
+      [&] { return std::vector{padded}; })[0];
+  CHECK_CLOSE(value_of(y, {{"x", "[(1), (2, 3)]"_t}}), "[[1, 0], [4, 9]]"_t);
+}
+
 }  // namespace
 }  // namespace lodc::test
