@@ -76,13 +76,13 @@ class Checks {
       require_round_trip(text);
       const auto fast = optimised();
       // The oracle comes through the text form, which shows that the text means the same.
-      const auto plain = compile(parse_program(text), {.optimize = false});
+      const auto plain = compile(parse_program(text), {.inference = inference_, .optimize = false});
       with_place("optimised against -O0", [&] { compare_runs(fast, plain); });
       with_place("in a fixed arena", [&] { compare_arenas(fast); });
       if (made_.local) with_place("a batch against its sequences", [&] { compare_one_by_one(fast); });
       if (made_.smooth) with_place("finite differences", [&] { compare_gradients(); });
     } catch (const std::exception& error) {
-      fail("{}\npasses switched off: {}\n{}", error.what(), disabled_, text);
+      fail("{}\npasses switched off: {}; inference: {}\n{}", error.what(), disabled_, inference_, text);
     }
   }
 
@@ -103,7 +103,7 @@ class Checks {
       lowered = lowered || pass == "lower";
       if (!lowered && text != last) with_place("after " + pass, [&] { require_round_trip(last = text); });
     };
-    return compile(made_.whole, {.disable = disabled_, .verify = true, .dump = dump});
+    return compile(made_.whole, {.inference = inference_, .disable = disabled_, .verify = true, .dump = dump});
   }
 
   void compare_runs(const std::shared_ptr<const Plan>& fast_plan, const std::shared_ptr<const Plan>& plain_plan) {
@@ -112,15 +112,19 @@ class Checks {
     Scope plain_scope = fast_scope;
     Executor fast(fast_plan, fast_scope, {.threads = 1 + random_.below(3)});
     Executor plain(plain_plan, plain_scope, {.threads = 1});
-    for (const int count : {3, random_.below(2), random_.chance(0.1) ? 70 : 5, 2}) {
+    TensorMap kept;
+    TensorMap kept_copy;
+    for (const int count : {3, random_.below(2), random_.chance(0.1) ? random_.one_of({60, 60, 250}) : 5, 2}) {
       if (random_.chance(0.2)) try_bad_batch(fast, fast_scope);
       const TensorMap feeds = batch(count);
       const TensorMap before = clone(feeds);
       const TensorMap wanted = plain.run(feeds).by_name();
-      const TensorMap results = (random_.chance(0.3) ? fast.run_views(feeds) : fast.run(feeds)).by_name();
+      const bool as_views = random_.chance(0.3);
+      const TensorMap results = (as_views ? fast.run_views(feeds) : fast.run(feeds)).by_name();
       require_close(results, wanted);
       require_close(fast_scope.tensors(), plain_scope.tensors());
-      require(feeds == before, "a run changed its feeds");
+      require(feeds == before && kept == kept_copy, "a run changed its feeds, or the results of an earlier run");
+      if (!as_views) kept_copy = clone(kept = random_.chance(0.5) ? results : TensorMap());
       require_inferred_types(made_.whole, feeds, results);
     }
   }
@@ -146,6 +150,8 @@ class Checks {
   }
 
   void compare_arenas(const std::shared_ptr<const Plan>& plan) {
+    const auto unbounded = [](const OpDesc& op) { return op.type() == "while" && !op.new_levels.empty(); };
+    if (std::ranges::any_of(plan->program.ops(), unbounded)) return;
     const TensorMap feeds = batch(2);
     Scope own_scope;
     Scope fixed_scope;
@@ -185,6 +191,7 @@ class Checks {
   uint64_t seed_;
   Random random_;
   RandomProgram made_;
+  bool inference_ = random_.chance(0.05);
   std::vector<std::string> disabled_;
 };
 

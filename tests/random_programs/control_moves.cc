@@ -40,6 +40,18 @@ Var looped(Generator& g, const Var& x) {
   return g.chance(0.5) ? view(last[0], x.shape(), x.lod()) : view(last[1], y.shape(), y.lod());
 }
 
+/// A loop whose value gains rows and sequences with each pass.
+Var grown(Generator& g, const Var& x) {
+  if (g.nesting() == deepest_nesting) return {};
+  const bool within = !x.lod().empty() && g.chance(0.5);
+  const auto pass = [&](const std::vector<Var>& carried) {
+    const std::vector<Var> parts{g.body({carried[0]}, {carried[0]}).front(), x};
+    return std::vector{within ? sequence_concat(parts) : concat(parts), carried[1] - 1};
+  };
+  return while_loop([](const std::vector<Var>& carried) { return carried[1] > 1; }, pass, {x, small_count(g)},
+                    {.varying = {0}})[0];
+}
+
 Var scanned(Generator& g, const Var& x) {
   if (g.nesting() == deepest_nesting) return {};
   const int depth = static_cast<int>(x.lod().size());
@@ -74,7 +86,7 @@ Var scanned(Generator& g, const Var& x) {
     }
     std::vector<Var> models = step.states;
     if (g.chance(0.4)) models.push_back(step.inputs.front());
-    const std::vector<Var> made = g.body(arguments, models, true);
+    const std::vector<Var> made = g.body(arguments, models, g.local() || g.chance(0.6));
     const auto end = made.begin() + std::ssize(step.states);
     return CellResult{{made.begin(), end}, {end, made.end()}};
   };
@@ -126,9 +138,10 @@ std::vector<Move> control_moves() {
   using enum Needs;
   using enum Reach;
   return {
-      {4, floats, local, 1, called},      {4, floats, local, 1, branched},     {4, floats, local, 1, looped},
-      {10, sequences, local, 1, scanned}, {1, sequences, local, 0, recurrent}, {3, floats, batch, 0, differentiated},
-      {3, rows, batch, 1, remembered},
+      {4, floats, local, 1, called},         {4, floats, local, 1, branched},
+      {4, floats, local, 1, looped},         {2, rows, batch, 1, grown},
+      {10, sequences, local, 1, scanned},    {1, sequences, local, 0, recurrent},
+      {3, floats, batch, 0, differentiated}, {3, rows, batch, 1, remembered},
   };
 }
 

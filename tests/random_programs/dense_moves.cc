@@ -68,7 +68,7 @@ Var mild_function(Generator& g, const Var& x) {
     case 3:
       return g.one_of<Function>({softplus, assign})(x);
     case 4:
-      return cast(x, g.dtype);
+      return cast(g.chance(0.3) ? x : tanh(cast(x, f64)) * cast(g.like(x), f64), g.dtype);
     default: {
       const double factor = g.one_of({1.0, -1.0, 0.5, 1.25});
       return scale(x, factor, g.one_of({0.0, 0.0, 0.25}));
@@ -210,7 +210,8 @@ Var along_axis(Generator& g, const Var& x) {
 
 Var looked_up(Generator& g, const Var& ids) {
   const Var table = g.weights({vocabulary, g.chance(0.6) ? 3 : g.width()});
-  const Var index = g.chance(0.2) ? cast(ids, i32) : ids;
+  Var index = g.chance(0.2) ? cast(ids, i32) : ids;
+  if (!ids.lod().empty() && g.chance(0.2)) index = sequence_enumerate(index, 1 + g.below(2));
   return lookup_table(g.chance(0.1) ? tanh(table) : table, index, g.one_of({-1, -1, 0}));
 }
 
@@ -236,7 +237,9 @@ Var classified(Generator& g, const Var& x) {
 }
 
 Var other_ids(Generator& g, const Var& ids) {
-  if (g.chance(0.5)) return scale(ids, -1, vocabulary - 1);
+  if (g.chance(0.3)) return scale(ids, -1, vocabulary - 1);
+  if (g.chance(0.3)) return cast(elementwise_max(cast(ids, i32) * 2 - 5, cast(ids > 1, i32)), i64);
+  if (g.chance(0.3)) return cast(cast(ids, g.dtype) * 0.5 + 0.25, i64);
   return where(cast(ids, g.dtype) > 2.5, ids - 3, ids);
 }
 
