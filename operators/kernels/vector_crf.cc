@@ -17,11 +17,6 @@ HWY_BEFORE_NAMESPACE();
 namespace lodc::kernels::HWY_NAMESPACE {
 namespace {
 
-/// Up to a vector of an unpadded row, with -infinity in the other lanes.
-HWY_INLINE V load_scores(const float* from, int64_t count) {
-  return count >= lanes ? LoadU(d, from) : IfThenElse(FirstN(d, count), load_first(from, count), splat(-infinity));
-}
-
 template <bool MaxPlus>
 HWY_INLINE V accumulate(V total, float x, const float* row) {
   return MaxPlus ? Max(Add(splat(x), LoadU(d, row)), total) : MulAdd(splat(x), LoadU(d, row), total);
@@ -53,12 +48,12 @@ void weighted_sum(const float* x, int64_t stride, const float* rows, int64_t cou
 
 StepScale<float> forward(const float* emission, const float* prior, const float* arrival, int64_t tags, float* alpha) {
   V top = splat(-infinity);
-  for (int64_t j = 0; j < tags; j += lanes) top = Max(top, load_scores(emission + j, tags - j));
+  for (int64_t j = 0; j < tags; j += lanes) top = Max(top, load_or(emission + j, tags - j, -infinity));
   top = MaxOfLanes(d, top);
   V total = Zero(d);
   V least = splat(1);
   for (int64_t j = 0; j < tags; j += lanes) {
-    const V own = Mul(exp(Sub(load_scores(emission + j, tags - j), top)), LoadU(d, prior + j));
+    const V own = Mul(exp(Sub(load_or(emission + j, tags - j, -infinity), top)), LoadU(d, prior + j));
     const V weight = Mul(own, LoadU(d, arrival + j));
     StoreU(weight, d, alpha + j);
     total = Add(total, weight);
@@ -74,7 +69,7 @@ void backward(const float* alpha, const float* beta, int64_t tags, float* arriva
   for (int64_t j = 0; j < tags; j += lanes) {
     const V marginal = Mul(LoadU(d, alpha + j), LoadU(d, beta + j));
     StoreU(Div(marginal, LoadU(d, arrival + j)), d, arrival + j);
-    tags - j >= lanes ? StoreU(marginal, d, out + j) : store_first(marginal, out + j, tags - j);
+    store_up_to(marginal, out + j, tags - j);
   }
 }
 
@@ -82,7 +77,7 @@ void viterbi(const float* emission, const float* before, const float* pairs, int
   V top = splat(std::numeric_limits<float>::lowest());
   for (int64_t j = 0; j < tags; j += lanes) {
     const V score =
-        Add(load_scores(emission + j, tags - j), product<true>(before, 1, pairs + j, count, padded_tags(tags)));
+        Add(load_or(emission + j, tags - j, -infinity), product<true>(before, 1, pairs + j, count, padded_tags(tags)));
     StoreU(score, d, best + j);
     top = Max(score, top);
   }

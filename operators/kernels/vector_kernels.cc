@@ -65,16 +65,6 @@ HWY_INLINE V fold_pair(V a, V b) {
   return Kind == Fold::max ? larger(b, a) : smaller(b, a);
 }
 
-/// Up to a vector of elements, with `fill` in the other lanes.
-HWY_INLINE V load_or(const float* from, int64_t count, float fill) {
-  return count >= lanes ? LoadU(d, from) : IfThenElse(FirstN(d, count), load_first(from, count), splat(fill));
-}
-
-HWY_INLINE void store_up_to(V x, float* to, int64_t count) {
-  if (count >= lanes) return StoreU(x, d, to);
-  store_first(x, to, count);
-}
-
 template <Fold Kind>
 HWY_INLINE float fold_lanes(V x) {
   if constexpr (Kind == Fold::sum) return GetLane(SumOfLanes(d, x));

@@ -50,6 +50,16 @@ HWY_INLINE void store_first(V x, float* to, int64_t count) {
 #endif
 }
 
+/// Up to a vector of elements, with `fill` in the other lanes.
+HWY_INLINE V load_or(const float* from, int64_t count, float fill) {
+  return count >= lanes ? LoadU(d, from) : IfThenElse(FirstN(d, count), load_first(from, count), splat(fill));
+}
+
+HWY_INLINE void store_up_to(V x, float* to, int64_t count) {
+  if (count >= lanes) return StoreU(x, d, to);
+  store_first(x, to, count);
+}
+
 /// c0 + c1 x + c2 x² + ...
 template <class... Rest>
 HWY_INLINE V polynomial(V x, float c0, Rest... rest) {

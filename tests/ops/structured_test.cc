@@ -1,3 +1,5 @@
+#include <hwy/highway.h>
+
 #include "support/testing.h"
 
 namespace lodc::test {
@@ -31,6 +33,34 @@ TEST_CASE("a CRF keeps a sequence that is NaN or has no path from spoiling the o
   CHECK_CLOSE(results.at(slope.name()), "[([-0.5, 0.5], [0.5, -0.5]), ([-1, 0], [0, -1]), ([nan, nan], [nan, nan])]"_t);
   const LoDTensor path = evaluate("crf_decoding", {{"Emission", scores}, {"Transition", LoDTensor(f32, {4, 2})}})[0];
   CHECK(std::ranges::all_of(path.values<int64_t>(), [](int64_t tag) { return tag == 0 || tag == 1; }));
+}
+
+TEST_CASE("a CRF gives the same for any number of threads, and agrees with -O0 on each instruction set") {
+  const int64_t tags = GENERATE(3, 17, 32);
+  Program program;
+  const Builder b(program);
+  const Var emission = b.data("emission", f32, {tags}, 1);
+  const Var transition = b.feed("transition", {f32, {tags + 2, tags}});
+  const Var loss = b.output(linear_chain_crf(emission, transition, b.data("label", i64, {}, emission.lod())));
+  b.output(crf_decoding(emission, transition));
+  for (const Var& slope : gradients({loss}, {emission, transition})) b.output(slope);
+  std::mt19937 random(1);
+  const std::vector<int64_t> lengths{300, 0, 1, 2, 40, 250, 7};
+  const TensorMap feeds{{"emission", random_sequences(random, f32, lengths, {tags})},
+                        {"transition", random_tensor(random, f32, {tags + 2, tags})},
+                        {"label", random_sequences(random, i64, lengths, {}, tags)}};
+  Scope scope;
+  const auto on_threads = [&](int threads) {
+    return Executor(compile(program), scope, {.threads = threads}).run(feeds).by_name();
+  };
+  CHECK(on_threads(1) == on_threads(3));
+
+  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
+    INFO(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    CHECK_NOTHROW(run_both_ways(program, feeds, {}, {}, 2e-4));
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 TEST_CASE("transition tables of one name are one parameter") {
