@@ -24,7 +24,9 @@ void check_candidates(Requirements& needs, const OpView& op) {
   const Type& scores = op.input("scores");
   require(scores.rank() == 2, "scores must be [prefixes, candidates]");
   require(!scores.lod.empty(), "scores needs a LoD that groups the prefixes by source");
-  require(op.attr<int64_t>("beam_size") > 0, "beam_size must be positive");
+  const int64_t beam_size = op.attr<int64_t>("beam_size");
+  require(beam_size > 0 && beam_size <= std::numeric_limits<int32_t>::max(),
+          "beam_size must be positive and below 2^31, not {}", beam_size);
   for (const char* slot : {"pre_ids", "pre_scores"}) {
     require_column(op.input(slot), slot);
     needs.require_equal(scores.dim(0), op.input(slot).dim(0), fmt::format("the rows of scores and {}", slot));
@@ -36,7 +38,9 @@ void check_candidates(Requirements& needs, const OpView& op) {
 void infer_select(InferShapeContext& context) {
   check_candidates(context, context);
   const Type& scores = context.input("scores");
-  const Level kept = context.fresh_level("beam", scores.level().groups(), scores.dim(0) * max(scores.dim(1), 1));
+  const Dim sources = scores.level().groups();
+  const Dim most = min(sources * context.attr<int64_t>("beam_size"), scores.dim(0) * max(scores.dim(1), 1));
+  const Level kept = context.fresh_level("beam", sources, most);
   LoD lod = scores.lod;
   lod.back() = kept;
   context.set_output("selected_ids", {i64, {kept.items()}, lod});

@@ -1,7 +1,5 @@
 #include "lodc/operators/structured/ctc.h"
 
-#include <numeric>
-
 #include "lodc/operators/kernels/alignment.h"
 #include "lodc/operators/op_support.h"
 
@@ -157,19 +155,16 @@ OpSchema gradient_op() {
       [](const KernelContext& k, const auto& machine) { gradient_kernel(k, machine); });
 }
 
-/// Calls `body(s, id)` for each id that is kept.
-template <class T, class Body>
-void each_aligned(const KernelContext& k, const Body& body) {
-  const int64_t blank = k.attr<int64_t>("blank");
-  const bool merge = k.attr<bool>("merge_repeated");
-  const auto offsets = k.input(0).offsets();
-  const T* ids = k.input(0).data<T>();
-  for (size_t s = 0; s + 1 < offsets.size(); ++s) {
-    for (int64_t row = offsets[s]; row < offsets[s + 1]; ++row) {
-      const bool repeated = merge && row > offsets[s] && ids[row] == ids[row - 1];
-      if (ids[row] != blank && !repeated) body(s, ids[row]);
-    }
+void expand_align(Expansion& e) {
+  Var ids = e.input("Input");
+  require_column(ids.type(), "Input");
+  const int64_t blank = e.attr<int64_t>("blank");
+  require(blank == static_cast<int32_t>(blank), "blank is too large");
+  if (e.attr<bool>("merge_repeated")) {
+    const Var before = take_rows(ids, sequence_windows(e.builder(), ids.lod(), -1, 1), static_cast<double>(blank));
+    ids = where(equal(ids, view(before, ids.shape(), ids.lod())), static_cast<double>(blank), ids);
   }
+  e.set_output("Output", unary("sequence_erase", ids, {{"tokens", Ints{blank}}, {"site", e.attr<int64_t>("site")}}));
 }
 
 OpSchema align_op() {
@@ -181,25 +176,7 @@ OpSchema align_op() {
       .attr("merge_repeated", true)
       .site()
       .no_gradient("It works on integers.")
-      .never_fails()
-      .infer([](InferShapeContext& context) {
-        const Type& x = context.input("Input");
-        require_column(x, "Input");
-        const Level kept = context.fresh_level("aligned", x.level().groups(), x.dim(0));
-        LoD lod = x.lod;
-        lod.back() = kept;
-        context.set_output("Output", x.with_rows(kept.items(), lod));
-      })
-      .measure([](const KernelContext& k) {
-        const auto offsets = k.new_offsets();
-        const auto count = [&](size_t s, auto) { ++offsets[s + 1]; };
-        k.input(0).dtype() == i32 ? each_aligned<int32_t>(k, count) : each_aligned<int64_t>(k, count);
-        std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-      })
-      .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) {
-        T* out = k.output(0).data<T>();
-        each_aligned<T>(k, [&](size_t, T id) { *out++ = id; });
-      });
+      .expand(expand_align);
 }
 
 template <class T>
