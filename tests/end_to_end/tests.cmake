@@ -44,3 +44,10 @@ foreach(script IN LISTS scripts)
       "LODC_PROGRAMS=$<TARGET_FILE_DIR:lodc_command>;LODC_TEST_PLUGIN=$<TARGET_FILE:lodc_test_plugin>")
   endforeach()
 endforeach()
+
+# Its whole training run is quick only when optimised.
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT LODC_SANITIZE)
+  add_test(NAME "seq2seq reverses 99% of new strings" COMMAND seq2seq)
+  set_tests_properties("seq2seq reverses 99% of new strings" PROPERTIES
+    PASS_REGULAR_EXPRESSION "exact match (99|100)\\." ENVIRONMENT OMP_NUM_THREADS=1)
+endif()
