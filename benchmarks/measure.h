@@ -9,7 +9,7 @@ struct Settings {
   std::string mode;
   std::string batches;
   int threads = 0;
-  double seconds = 1;
+  double seconds = 0.5;
   std::string weights;
   std::string save;
   int losses = 0;

@@ -1,0 +1,142 @@
+#include <hwy/targets.h>
+#include <lodc/operators/kernels/vector_kernels.h>
+
+#include "support/testing.h"
+
+namespace lodc::test {
+namespace {
+
+using kernels::Fold;
+
+/// Runs `body` under each instruction set that this processor has.
+void on_each_target(const std::function<void()>& body) {
+  for (int64_t left = hwy::SupportedTargets(); left != 0; left &= left - 1) {
+    const int64_t target = left & -left;
+    INFO(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(left);  // the best of those left is chosen
+    body();
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+std::vector<float> hard_values() {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  std::vector<float> values{std::numeric_limits<float>::quiet_NaN()};
+  for (const float size : {0.0F, 1e-40F, 1e-30F, 1e-8F, 1.0F, 87.0F, 88.7F, 88.8F, 103.0F, 200.0F, 3e38F, infinity}) {
+    values.insert(values.end(), {size, -size});
+  }
+  for (int k = -600; k < 600; ++k) values.push_back(static_cast<float>(k) * 0.0173F);
+  return values;
+}
+
+TEST_CASE("each vector opcode agrees with <cmath>, out of range too") {
+  const std::vector<float> a = hard_values();
+  const auto count = static_cast<int64_t>(a.size());
+  on_each_target([&] {
+    for (const int shift : {0, 1, 6, 23}) {
+      std::vector<float> b = a;
+      std::ranges::rotate(b, b.begin() + shift);
+      const std::vector<double> wide_a(a.begin(), a.end());
+      const std::vector<double> wide_b(b.begin(), b.end());
+      for (int opcode = 0; opcode < kernels::opcode_count; ++opcode) {
+        std::vector<float> got(count);
+        std::vector<double> wanted(count);
+        kernels::vector_rows().tiles[opcode]({got.data(), 0, {a.data(), 0, -1}, {b.data(), 0, -1}, {b.data(), 0, -1}, 1, count});
+        kernels::scalar_tiles<double>[opcode]({wanted.data(), 0, {wide_a.data(), 0, -1}, {wide_b.data(), 0, -1}, {wide_b.data(), 0, -1}, 1, count});
+        // Without a fused instruction, a * b + c rounds the product first.
+        const double cancelled = opcode == static_cast<int>(kernels::Opcode::mul_add) ? 1e-7 : 0;
+        std::string wrong;
+        for (int k = 0; k < count; ++k) {
+          const auto exact = static_cast<float>(std::abs(wanted[k]) > std::numeric_limits<float>::max() ? wanted[k] * HUGE_VAL : wanted[k]);
+          const bool close = std::isfinite(exact) && std::abs(got[k] - wanted[k]) <= 1e-6 * std::abs(wanted[k]) + cancelled * std::abs(wide_b[k]) + 1.2e-38;
+          if (got[k] != exact && !(std::isnan(got[k]) && std::isnan(exact)) && !close) wrong = fmt::format("({}, {}) gives {}, not {}", a[k], b[k], got[k], wanted[k]);
+        }
+        INFO(fmt::format("opcode {}", opcode));
+        CHECK(wrong == std::string());
+      }
+    }
+  });
+}
+
+TEST_CASE("row kernels agree with plain loops at every width") {
+  std::mt19937 random(2);
+  const auto& plain = kernels::reference_rows<float>;
+  on_each_target([&] {
+    for (const int64_t width : {1, 3, 4, 15, 16, 17, 50, 128, 181}) {
+      LoDTensor x = random_tensor(random, f32, {5, width});
+      if (width == 17) x.mutable_values<float>()[33] = std::numeric_limits<float>::quiet_NaN();
+      const kernels::Rows<float> rows{x.values<float>().data(), 5, width, width};
+      const auto results = [&](const kernels::RowKernels<float>& k) {
+        std::vector<float> out(6 * width + 3, 1);
+        std::vector<int64_t> best(width);
+        for (const Fold fold : {Fold::sum, Fold::max, Fold::min}) {
+          k.fold_rows(fold, rows, 2, &out[static_cast<int>(fold) * width]);
+          out[6 * width + static_cast<int>(fold)] = k.fold(fold, rows.data, 5 * width);
+        }
+        k.softmax(rows.data, width, false, &out[3 * width]);
+        k.softmax(rows.data, width, true, &out[4 * width]);
+        k.add_scaled(rows.data, 3, width, &out[5 * width]);
+        k.argmax_rows(rows, 7, best.data());
+        out.insert(out.end(), best.begin(), best.end());
+        return LoDTensor::from(out);
+      };
+      CHECK_CLOSE(results(kernels::vector_rows()), results(plain));
+    }
+  });
+}
+
+TEST_CASE("long sums do not drift") {
+  constexpr int64_t rows = 300'000;
+  const LoDTensor x = LoDTensor::from(std::vector<float>(2 * rows, 0.1F), {rows, 2}, {{0, rows}});
+  CHECK_CLOSE(evaluate("mean", {{"X", x}})[0], "[0.1]"_t, 1e-6);
+  CHECK_CLOSE(evaluate("sequence_pool", {{"X", x}})[0], "[[0.1, 0.1]]"_t, 1e-6);
+}
+
+double mean_of(const LoDTensor& tensor, double power) {
+  double total = 0;
+  for (const double value : tensor.to_vector()) total += std::pow(value, power);
+  return total / static_cast<double>(tensor.numel());
+}
+
+TEST_CASE("initialisers have their distributions, and depend on the seed and name alone") {
+  const auto first_values = [](uint64_t seed, bool with_others) {
+    Program program;
+    program.seed = seed;
+    const auto add = [&](const char* name, const Initializer& how) { Builder(program).parameter({f32, {100, 200}}, {name, how}); };
+    if (with_others) add("normal", init::normal(1, 2));
+    if (with_others) add("xavier", init::xavier());
+    add("uniform", init::uniform(1, 3));
+    Scope scope;
+    initialize(program, scope);
+    return scope;
+  };
+  const Scope scope = first_values(1, true);
+  // Each bound is four standard errors.
+  CHECK(std::abs(mean_of(scope.get("uniform"), 1) - 2) < 0.017);
+  CHECK(std::abs(mean_of(scope.get("uniform"), 2) - 13.0 / 3) < 0.066);
+  CHECK(std::abs(mean_of(scope.get("normal"), 1) - 1) < 0.057);
+  CHECK(std::abs(mean_of(scope.get("normal"), 2) - 5) < 0.2);
+  CHECK(std::abs(mean_of(scope.get("xavier"), 2) - 2.0 / 300) < 1.7e-4);
+  CHECK(first_values(1, false).get("uniform") == scope.get("uniform"));
+  CHECK_FALSE(first_values(2, false).get("uniform") == scope.get("uniform"));
+}
+
+TEST_CASE("dropout differs by site and step, not by threads, and its gradient has the same mask") {
+  Program program;
+  const Var x = Builder(program).data("x", f32);
+  const Var y = dropout(x, 0.25);
+  const std::vector<VarRef> fetch{y, dropout(x, 0.25), gradients({y}, {x})[0]};
+  const TensorMap feeds{{"x", LoDTensor::from(std::vector<float>(20'000, 1))}};
+  Scope scope;
+  Scope other;
+  Executor executor(compile(program, {.fetch = fetch}), scope, {.threads = 2});
+  const Results first = executor.run(feeds);
+  CHECK(std::abs(mean_of(first[0], 1) - 1) < 0.017);
+  CHECK(std::abs(mean_of(first[0], 2) - 4.0 / 3) < 0.022);
+  CHECK((first[2] == first[0] && first[1] != first[0] && executor.run(feeds)[0] != first[0]));
+  CHECK((Executor(compile(program, {.fetch = fetch}), other, {.threads = 1}).run(feeds)[0] == first[0]));
+  CHECK((Executor(compile(program, {.fetch = {y}, .inference = true}), scope).run(feeds)[0] == feeds.at("x")));
+}
+
+}  // namespace
+}  // namespace lodc::test
