@@ -50,7 +50,8 @@ Network han(const Builder& b) {
   for (const std::string level : {"words", "sentences"}) {
     const Var states = bidirectional_gru(x, 64, level + ".gru");
     const Var keys = fc(states, 128, {.name = level + ".key", .activation = "tanh"});
-    x = sequence_pool(states * sequence_softmax(fc(keys, 1, {.name = level + ".query", .bias = std::nullopt})), Pool::sum);
+    x = sequence_pool(states * sequence_softmax(fc(keys, 1, {.name = level + ".query", .bias = std::nullopt})),
+                      Pool::sum);
   }
   return genre_head(x);
 }
@@ -69,7 +70,9 @@ Network transformer(const Builder& b) {
 }  // namespace
 
 const std::map<std::string, Network (*)(const Builder&)>& workloads() {
-  static const std::map<std::string, Network (*)(const Builder&)> table{{"bow", bow}, {"textcnn", textcnn}, {"lstm", stacked_lstm}, {"bigru_crf", bigru_crf}, {"han", han}, {"transformer", transformer}};
+  static const std::map<std::string, Network (*)(const Builder&)> table{
+      {"bow", bow}, {"textcnn", textcnn},        {"lstm", stacked_lstm}, {"bigru_crf", bigru_crf},
+      {"han", han}, {"transformer", transformer}};
   return table;
 }
 

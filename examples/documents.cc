@@ -14,7 +14,9 @@ Var read_and_attend(const Var& x) {
   return sequence_pool(states * weights, lodc::Pool::sum);
 }
 
-Var encode(const Var& words, int64_t vocabulary) { return read_and_attend(read_and_attend(embedding(words, vocabulary, 32))); }
+Var encode(const Var& words, int64_t vocabulary) {
+  return read_and_attend(read_and_attend(embedding(words, vocabulary, 32)));
+}
 
 void classify(const lodc::Path& data, const lodc::Path& /*unused*/) {
   example::train_genres(example::load_corpus(data), /*lod_level=*/2, /*epochs=*/data.empty() ? 3 : 8, encode);

@@ -13,7 +13,9 @@ PROGRAMS = Path(__file__).parents[2] / "build/bin"
 
 
 def output_of(*command: object, env: dict[str, str] | None = None) -> str:
-    return subprocess.run([str(part) for part in command], check=True, stdout=subprocess.PIPE, text=True, env=env).stdout
+    return subprocess.run(
+        [str(part) for part in command], check=True, stdout=subprocess.PIPE, text=True, env=env
+    ).stdout
 
 
 def bench(name: str, mode: str, batches: list[w.Batch], *flags: object) -> dict[str, Any]:

@@ -24,7 +24,9 @@ STEPS = 20
 class Reference:
     def __init__(self, name: str, weights: dict[str, Tensor]) -> None:
         self.name = name
-        self.p = {key: value.requires_grad_() for key, value in weights.items() if "moment" not in key and "beta" not in key}
+        self.p = {
+            key: value.requires_grad_() for key, value in weights.items() if "moment" not in key and "beta" not in key
+        }
 
     def fc(self, name: str, x: Tensor) -> Tensor:
         return x @ self.p[name + ".w"] + self.p.get(name + ".b", 0)
@@ -51,7 +53,9 @@ class Reference:
         return torch.stack(states)
 
     def bigru(self, name: str, x: Tensor) -> Tensor:
-        return torch.cat([self.gru_layer(name + ".forward", x), self.gru_layer(name + ".backward", x.flip(0)).flip(0)], 1)
+        return torch.cat(
+            [self.gru_layer(name + ".forward", x), self.gru_layer(name + ".backward", x.flip(0)).flip(0)], 1
+        )
 
     def attend(self, level: str, x: Tensor) -> Tensor:
         states = self.bigru(level + ".gru", x)
@@ -61,8 +65,13 @@ class Reference:
         def norm(k: int, y: Tensor) -> Tensor:
             return F.layer_norm(y, y.shape[1:], self.p[f"{name}.norm{k}.w"], self.p[f"{name}.norm{k}.b"])
 
-        heads = (self.fc(f"{name}.attention.{part}", x).view(-1, 4, 64).transpose(0, 1) for part in ("query", "key", "value"))
-        x = norm(0, x + self.fc(name + ".attention.output", F.scaled_dot_product_attention(*heads).transpose(0, 1).flatten(1)))
+        heads = (
+            self.fc(f"{name}.attention.{part}", x).view(-1, 4, 64).transpose(0, 1) for part in ("query", "key", "value")
+        )
+        x = norm(
+            0,
+            x + self.fc(name + ".attention.output", F.scaled_dot_product_attention(*heads).transpose(0, 1).flatten(1)),
+        )
         return norm(1, x + self.fc(name + ".down", F.gelu(self.fc(name + ".up", x))))
 
     def features(self, sentences: list[Tensor]) -> Tensor:
@@ -100,7 +109,9 @@ class Reference:
         scores, tags = torch.cat(each), [torch.tensor(sentence.tags) for sentence in sentences]
         if self.name == "bigru_crf":
             return scores, torch.stack([self.crf_loss(*pair) for pair in zip(each, tags)]).mean()
-        labels = torch.cat(tags) if self.name == "transformer" else torch.tensor([document[0].genre for document in batch])
+        labels = (
+            torch.cat(tags) if self.name == "transformer" else torch.tensor([document[0].genre for document in batch])
+        )
         return scores, F.cross_entropy(scores, labels)
 
 
@@ -112,7 +123,9 @@ def lodc_results(name: str, model: Path, batch: w.Batch, fetch: list[str]) -> di
         feed["genres"] = [document[0].genre for document in batch]
     feed_file, result_file = model.with_suffix(".json"), model.with_suffix(".npz")
     feed_file.write_text(json.dumps(feed))
-    output_of(PROGRAMS / "lodc", "run", model, "--feed", feed_file, "-o", result_file, *(f"--fetch={each}" for each in fetch))
+    output_of(
+        PROGRAMS / "lodc", "run", model, "--feed", feed_file, "-o", result_file, *(f"--fetch={each}" for each in fetch)
+    )
     return dict(np.load(result_file))
 
 
@@ -131,7 +144,9 @@ def differences(name: str, batches: list[w.Batch], folder: Path) -> tuple[float,
         loss_gap = max(loss_gap, abs(loss.item() - lodc_loss))
         if step == 0:
             score_gap = np.abs(scores.detach().numpy() - ours["scores"]).max()
-            gradient_gap = max(np.abs(p.grad.to_dense().numpy() - ours[f"{key}@GRAD"]).max() for key, p in reference.p.items())
+            gradient_gap = max(
+                np.abs(p.grad.to_dense().numpy() - ours[f"{key}@GRAD"]).max() for key, p in reference.p.items()
+            )
         for optimizer in (dense, sparse):
             optimizer.step()
             optimizer.zero_grad()

@@ -10,10 +10,12 @@ struct Example {
   int64_t genre;
 };
 
-std::vector<Example> examples_of(const std::vector<Sentence>& sentences, bool documents, const Vocabulary& words, Vocabulary& genres) {
+std::vector<Example> examples_of(const std::vector<Sentence>& sentences, bool documents, const Vocabulary& words,
+                                 Vocabulary& genres) {
   std::vector<Example> examples;
   for (size_t k = 0; k < sentences.size(); ++k) {
-    if (!documents || k == 0 || sentences[k].document != sentences[k - 1].document) examples.push_back({{}, genres.add(sentences[k].genre)});
+    if (!documents || k == 0 || sentences[k].document != sentences[k - 1].document)
+      examples.push_back({{}, genres.add(sentences[k].genre)});
     examples.back().sentences.push_back(words[sentences[k].words]);
   }
   return examples;

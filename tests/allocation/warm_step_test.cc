@@ -34,8 +34,8 @@ int posix_memalign(void** out, size_t alignment, size_t size) noexcept {
   return *out == nullptr ? ENOMEM : 0;
 }
 
-int dnnl_sgemm(char ta, char tb, int64_t m, int64_t n, int64_t k, float alpha, const float* a, int64_t lda, const float* b,
-               int64_t ldb, float beta, float* c, int64_t ldc) {
+int dnnl_sgemm(char ta, char tb, int64_t m, int64_t n, int64_t k, float alpha, const float* a, int64_t lda,
+               const float* b, int64_t ldb, float beta, float* c, int64_t ldc) {
   in_dnnl = true;
   static const auto real = reinterpret_cast<decltype(&dnnl_sgemm)>(dlsym(RTLD_NEXT, "dnnl_sgemm"));
   const int status = real(ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
@@ -69,7 +69,8 @@ TEST_CASE("a warm step allocates nothing, whatever the batch's shape") {
   Scope scope;
   int passes_run = 0;
   const auto count_pass = [&](const std::string&, const std::string&) { ++passes_run; };
-  Executor step(compile(program, {.fetch = {training ? loss : scores}, .inference = !training, .dump = count_pass}), scope, {.threads = threads});
+  Executor step(compile(program, {.fetch = {training ? loss : scores}, .inference = !training, .dump = count_pass}),
+                scope, {.threads = threads});
 
   BatchBuilder word_batch(words.type());
   BatchBuilder label_batch(i64, {});
@@ -94,8 +95,8 @@ TEST_CASE("a warm step allocates nothing, whatever the batch's shape") {
   for (int k = 0; k < steps; ++k) run(false);
   const int64_t warm = own_allocations;
 
-  fmt::print("{}, {}, {} thread(s): lodc {} allocations in {} warm steps, oneDNN {}\n", model, training ? "training" : "inference",
-             threads, warm, steps, dnnl_allocations.load());
+  fmt::print("{}, {}, {} thread(s): lodc {} allocations in {} warm steps, oneDNN {}\n", model,
+             training ? "training" : "inference", threads, warm, steps, dnnl_allocations.load());
   CHECK(cold > 0);
   CHECK(warm == 0);
   CHECK(passes_run == 0);

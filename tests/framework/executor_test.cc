@@ -56,7 +56,8 @@ struct Trainer {
 
   /// A good batch, but for one feed.
   static TensorMap batch(const std::string& name = "label", const LoDTensor& value = "i64[0, 1]"_t) {
-    return {{name, value}, {"words", "i64[(1, 2), (4)]"_t}, {"weights", "[([1], [2]), ([3])]"_t}, {"label", "i64[0, 1]"_t}};
+    return {
+        {name, value}, {"words", "i64[(1, 2), (4)]"_t}, {"weights", "[([1], [2]), ([3])]"_t}, {"label", "i64[0, 1]"_t}};
   }
 };
 
@@ -73,7 +74,8 @@ TEST_CASE("a run that fails says why, changes nothing, and leaves the Executor s
     CHECK(executor.run(Trainer::batch())[0] == control.run(Trainer::batch())[0]);
     CHECK(scope.tensors() == undisturbed.tensors());
   };
-  rejects(Trainer::batch("words", "i64[(1, 5), (4)]"_t), {"executor_test.cc:", "lookup_table", "id 5 at position 1", "words"});
+  rejects(Trainer::batch("words", "i64[(1, 5), (4)]"_t),
+          {"executor_test.cc:", "lookup_table", "id 5 at position 1", "words"});
   rejects(Trainer::batch("words", "i64[(1, 2), (-1)]"_t), {"id -1 at position 2"});
   rejects(Trainer::batch("label", "i64[0, 2]"_t), {"softmax_with_cross_entropy", "id 2"});
   rejects(Trainer::batch("label", "i64[0]"_t), {"words.0.count = 2", "label.rows = 1"});
@@ -119,7 +121,9 @@ TEST_CASE("results stay valid after later runs, unless they are views") {
   Executor executor(compile(parse_program("feed x: f32[n] over s y = square(x)")), scope);
   std::vector<Results> kept;
   std::vector<LoDTensor> tensors;
-  const auto filled = [](int count, int value) { return LoDTensor::from(std::vector<float>(count, value), {count}, {{0, count}}); };
+  const auto filled = [](int count, int value) {
+    return LoDTensor::from(std::vector<float>(count, value), {count}, {{0, count}});
+  };
   for (int k = 0; k < 10; ++k) {
     kept.push_back(executor.run({{"x", filled(10 - k, k)}}));
     tensors.push_back(executor.run({{"x", filled(10 - k, k)}})["y"]);
@@ -148,8 +152,8 @@ TEST_CASE("parameters can be named, shared, read and assigned") {
   Executor step(compile(program, {.fetch = {loss}}), scope);
   const LoDTensor snapshot = scope.get("layer.w");
   CHECK(step.run({{"x", "[[3]]"_t}})[loss].item() == 15);  // w (w x + b) + b
-  CHECK_CLOSE(scope.get("layer.w"), "[[1.35]]"_t);          // 2 - 0.1 * 0.5 * (2 w x + b)
-  CHECK_CLOSE(scope.get("layer.b"), "[0.7]"_t);             // 1 - 0.1 * (w + 1)
+  CHECK_CLOSE(scope.get("layer.w"), "[[1.35]]"_t);         // 2 - 0.1 * 0.5 * (2 w x + b)
+  CHECK_CLOSE(scope.get("layer.b"), "[0.7]"_t);            // 1 - 0.1 * (w + 1)
   CHECK(snapshot == "[[2]]"_t);
 
   scope.set("layer.w", "[[0]]"_t);
@@ -165,7 +169,9 @@ TEST_CASE("a custom op reads read-only memory, and writes the caller's buffer") 
   auto* rom = static_cast<float*>(mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   std::ranges::copy(std::array{1.0F, 2.0F, 3.0F, 10.0F, -1.0F}, rom);
   REQUIRE(mprotect(rom, page, PROT_READ) == 0);
-  const auto in_rom = [&](int first, int count) { return LoDTensor::view<const float>(rom + first, {count}, {{0, count}}); };
+  const auto in_rom = [&](int first, int count) {
+    return LoDTensor::view<const float>(rom + first, {count}, {{0, count}});
+  };
 
   std::array<float, 3> buffer{};
   LoDTensor out = LoDTensor::view(buffer.data(), {3});
@@ -190,7 +196,11 @@ TEST_CASE("the caller's arena is used, and one too small is refused before anyth
     nothing = matmul(none, a)
     b = matmul(tall, nothing)
     c = matmul(wide, b))"));
-  const TensorMap feeds{{"x", {f32, {256, 1}}}, {"gain", "[1]"_t}, {"none", {f32, {0, 256}}}, {"tall", {f32, {128, 0}}}, {"wide", {f32, {64, 128}}}};
+  const TensorMap feeds{{"x", {f32, {256, 1}}},
+                        {"gain", "[1]"_t},
+                        {"none", {f32, {0, 256}}},
+                        {"tall", {f32, {128, 0}}},
+                        {"wide", {f32, {64, 128}}}};
   alignas(64) std::array<std::byte, 1024> memory{};
   const std::span<std::byte> arena(memory);
   Scope scope;
@@ -218,7 +228,9 @@ TEST_CASE("the thread count belongs to the Executor") {
   register_op(OpSchema("count_threads")
                   .input("X")
                   .output("Out")
-                  .infer([](InferShapeContext& context) { context.set_output("Out", {f32, {0}}); })
+                  .infer([](InferShapeContext& context) {
+                    context.set_output("Out", {f32, {0}});
+                  })
                   .kernel(f32, [](const KernelContext& k) {
                     k.parallel_for(100, 1'000'000'000, [](int64_t, int64_t) { team = omp_get_num_threads(); });
                   }));

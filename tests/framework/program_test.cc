@@ -82,7 +82,8 @@ TEST_CASE("a sub-block captures what it reads, and gives several results") {
   Var inside;
   const std::vector<Var> results = call({x}, [&](const std::vector<Var>& in) {
     inside = in[0] * k;
-    return std::vector{inside, call({inside}, [&](const std::vector<Var>& deep) { return std::vector{deep[0] + k}; })[0]};
+    return std::vector{inside,
+                       call({inside}, [&](const std::vector<Var>& deep) { return std::vector{deep[0] + k}; })[0]};
   });
   CHECK_FAILS(square(inside), "sub-block");
   const Var dk = gradients({results[1]}, {k})[0];

@@ -28,9 +28,12 @@ TEST_CASE("a size expression keeps its value through normalisation") {
       const auto [a, x] = terms[random() % terms.size()];
       const auto [b, y] = terms[random() % terms.size()];
       const auto divisor = static_cast<int64_t>(1 + random() % 4);
-      const std::vector<std::pair<Dim, int64_t>> choices{
-          {a + b, x + y},           {a - b, x - y},           {a * b, x * y},
-          {min(a, b), std::min(x, y)}, {max(a, b), std::max(x, y)}, {a / divisor, std::llround(std::floor(1.0L * x / divisor))}};
+      const std::vector<std::pair<Dim, int64_t>> choices{{a + b, x + y},
+                                                         {a - b, x - y},
+                                                         {a * b, x * y},
+                                                         {min(a, b), std::min(x, y)},
+                                                         {max(a, b), std::max(x, y)},
+                                                         {a / divisor, std::llround(std::floor(1.0L * x / divisor))}};
       terms.push_back(choices[random() % choices.size()]);
     }
     INFO(to_string(terms.back().first));
@@ -70,7 +73,8 @@ TEST_CASE("an owning tensor is a value, and a view is the caller's memory") {
 }
 
 TEST_CASE("tensor literals round-trip") {
-  for (const char* text : {"[]", "2.5", "i64 -3", "bool[1, 0]", "f64[[1, 2], [3, 4]]", "i32[((1), ()), (), ((2, 3))]"}) {
+  for (const char* text :
+       {"[]", "2.5", "i64 -3", "bool[1, 0]", "f64[[1, 2], [3, 4]]", "i32[((1), ()), (), ((2, 3))]"}) {
     CHECK(to_string(parse_tensor(text)) == text);
   }
   CHECK_FAILS("[[1], [2, 3]]"_t, "one shape");

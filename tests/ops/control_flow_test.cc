@@ -21,13 +21,16 @@ TEST_CASE("a scan visits real rows only, either way") {
   }
   Program program;
   const Var x = Builder(program).data("x", f32, {}, 1);
-  const auto counted = [](const ScanStep& step) { return CellResult{{append_op("count_rows", {{"X", step.states[0] + step.inputs[0]}})}}; };
+  const auto counted = [](const ScanStep& step) {
+    return CellResult{{append_op("count_rows", {{"X", step.states[0] + step.inputs[0]}})}};
+  };
   const Var last = scan({x}, {zero_state(x, {})}, counted).final_states[0];
   const TensorMap feeds{{"x", "[(1, 2, 3), (4)]"_t}};
   Scope scope;
   CHECK(Executor(compile(program, {.fetch = {last}}), scope).run(feeds)[0] == "[6, 4]"_t);
   CHECK(rows_seen == 4);
-  CHECK(value_of(scan({x}, {zero_state(x, {})}, running_sum, {.reverse = true}).outputs[0], feeds) == "[(6, 5, 3), (4)]"_t);
+  CHECK(value_of(scan({x}, {zero_state(x, {})}, running_sum, {.reverse = true}).outputs[0], feeds) ==
+        "[(6, 5, 3), (4)]"_t);
 }
 
 TEST_CASE("a scan nests in another, over documents of sentences") {
@@ -45,7 +48,8 @@ TEST_CASE("a scan nests in another, over documents of sentences") {
   b.output(square(result.outputs[0]), "squares");
   b.output(result.outputs[1], "ends");
   const TensorMap feeds{{"x", "f64[((4, 2), (), (1)), (), ((8))]"_t}};
-  CHECK(run_both_ways(program, feeds) == TensorMap{{"squares", "f64[((16, 16), (), (9)), (), ((64))]"_t}, {"ends", "f64[(4, 4, 3), (), (8)]"_t}});
+  CHECK(run_both_ways(program, feeds) ==
+        TensorMap{{"squares", "f64[((16, 16), (), (9)), (), ((64))]"_t}, {"ends", "f64[(4, 4, 3), (), (8)]"_t}});
   CHECK(check_gradients(program, feeds).failure == std::string());
   CHECK(to_string(parse_program(to_string(program))) == to_string(program));
 }
@@ -62,9 +66,11 @@ TEST_CASE("a cell may attend over a context, look words up, and drop out") {
     const Var word = dropout(embedding(step.inputs[0], 5, 2, {.dtype = f64}), 0.3);
     return CellResult{{gru_step(concat({word, read}, 1), step.states[0])}};
   };
-  const Var hidden = b.output(scan({words}, {sequence_pool(source, Pool::average)}, cell, {.context = {source}}).outputs[0]);
+  const Var hidden =
+      b.output(scan({words}, {sequence_pool(source, Pool::average)}, cell, {.context = {source}}).outputs[0]);
   std::mt19937 random(3);
-  const TensorMap feeds{{"words", "i64[(1, 4), (), (0, 1, 2), (3)]"_t}, {"source", random_sequences(random, f64, {2, 1, 3, 0}, {3})}};
+  const TensorMap feeds{{"words", "i64[(1, 4), (), (0, 1, 2), (3)]"_t},
+                        {"source", random_sequences(random, f64, {2, 1, 3, 0}, {3})}};
   CHECK(check_gradients(program, feeds).failure == std::string());
   Adam().minimize(mean(square(hidden)));
   run_both_ways(program, feeds, {}, {}, 1e-9);
@@ -75,7 +81,9 @@ TEST_CASE("a step function under a layer's name computes what the layer does") {
   const Builder b(program);
   const Var x = b.data("x", f32, {3}, 1);
   const Var zeros = zero_state(x, {4});
-  const Var own_gru = scan({x}, {zeros}, [](const ScanStep& s) { return CellResult{{gru_step(s.inputs[0], s.states[0], "g")}}; }).outputs[0];
+  const Var own_gru = scan({x}, {zeros}, [](const ScanStep& s) {
+                        return CellResult{{gru_step(s.inputs[0], s.states[0], "g")}};
+                      }).outputs[0];
   const auto lstm_cell = [](const ScanStep& s) {
     const LstmState next = lstm_step(s.inputs[0], {s.states[0], s.states[1]}, "l");
     return CellResult{{next.hidden, next.cell}};
@@ -100,8 +108,10 @@ TEST_CASE("a gru step after an fc adds the fc's bias once") {
   Program program;
   const Builder b(program);
   const ParamAttr bias{.initializer = init::values("[0, 0, 1]"_t)};
-  const Var projected = fc(b.data("x", f32, {1}, 1), 3, {.weight = {.initializer = init::values("[0, 0, 1]"_t)}, .bias = bias});
-  const Var hidden = append_op("gru", {{"Input", projected}, {"Weight", fill_constant(b, {1, 3}, f32, 0)}}, {{"activation", "relu"}});
+  const Var projected =
+      fc(b.data("x", f32, {1}, 1), 3, {.weight = {.initializer = init::values("[0, 0, 1]"_t)}, .bias = bias});
+  const Var hidden =
+      append_op("gru", {{"Input", projected}, {"Weight", fill_constant(b, {1, 3}, f32, 0)}}, {{"activation", "relu"}});
   CHECK(value_of(hidden, {{"x", "[([3])]"_t}}) == "[([2])]"_t);
 }
 
@@ -122,15 +132,19 @@ TEST_CASE("cond runs and differentiates only the branch that is taken") {
   const Builder b(program);
   const Var c = b.feed("c", {boolean, {}});
   const Var x = b.data("x", f32, {}, 1);
-  const Var y = cond(c, [&] { return Vars{x * 3}; }, [&] { return Vars{stop_gradient(x)}; })[0];
+  const Var y = cond(
+      c, [&] { return Vars{x * 3}; }, [&] { return Vars{stop_gradient(x)}; })[0];
   const Var dx = gradients({y}, {x})[0];
   CHECK(value_of(dx, {{"c", "bool 1"_t}, {"x", "[(5)]"_t}}) == "[(3)]"_t);
   CHECK(value_of(dx, {{"c", "bool 0"_t}, {"x", "[(5)]"_t}}) == "[(0)]"_t);
 
-  const Var guarded = cond(c, [&] { return Vars{square_root_divide(x, x)}; }, [&] { return Vars{zeros_like(x)}; })[0];
+  const Var guarded = cond(
+      c, [&] { return Vars{square_root_divide(x, x)}; }, [&] { return Vars{zeros_like(x)}; })[0];
   CHECK(value_of(guarded, {{"c", "bool 0"_t}, {"x", "[(-4)]"_t}}) == "[(0)]"_t);
   CHECK_FAILS(value_of(guarded, {{"c", "bool 1"_t}, {"x", "[(-4)]"_t}}), "negative");
-  CHECK_FAILS(cond(c, [&] { return Vars{x}; }, [&] { return Vars{cast(x, f64)}; }), "f32[x.rows]", "f64[x.rows]");
+  CHECK_FAILS(cond(
+                  c, [&] { return Vars{x}; }, [&] { return Vars{cast(x, f64)}; }),
+              "f32[x.rows]", "f64[x.rows]");
 }
 
 TEST_CASE("a loop's gradient goes through every pass") {
@@ -138,13 +152,17 @@ TEST_CASE("a loop's gradient goes through every pass") {
   const Builder b(program);
   const Var x = b.feed("x", {f32, {}});
   const Var i = b.feed("i", {f32, {}});
-  const Var product = while_loop([](const Vars& v) { return v[2] < 3; }, [](const Vars& v) { return Vars{v[0] * v[1], v[1] + 1, v[2] + 1}; },
+  const Var product = while_loop([](const Vars& v) { return v[2] < 3; },
+                                 [](const Vars& v) {
+                                   return Vars{v[0] * v[1], v[1] + 1, v[2] + 1};
+                                 },
                                  {x, i, fill_constant(b, {}, i64, 0)})[0];
   const Vars d = gradients({product}, {x, i});
   CHECK(run_both_ways(program, {{"x", "2"_t}, {"i", "1"_t}}, {product.named("y"), d[0], d[1]}) ==
         TensorMap{{"y", "12"_t}, {"x@GRAD", "6"_t}, {"i@GRAD", "22"_t}});
 
-  const Var power = while_loop([](const Vars& v) { return v[0] < 20; }, [](const Vars& v) { return Vars{square(v[0])}; }, {x})[0];
+  const Var power =
+      while_loop([](const Vars& v) { return v[0] < 20; }, [](const Vars& v) { return Vars{square(v[0])}; }, {x})[0];
   const Var slope = gradients({power}, {x})[0];
   CHECK(value_of(power, {{"x", "3"_t}}) == "81"_t);
   CHECK(value_of(slope, {{"x", "3"_t}}) == "108"_t);
@@ -163,7 +181,8 @@ TEST_CASE("a loop's values may grow") {
   CHECK(value_of(grown, {{"x", "[1]"_t}}) == "[1, 2, 2, 4, 2, 4, 4, 8]"_t);
   CHECK(value_of(gradients({grown}, {seed})[0], {{"x", "[1]"_t}}) == "[27]"_t);
   Scope scope;
-  CHECK_FAILS(Executor(compile(program, {.fetch = {grown}}), scope).arena_bytes({{"x", "[1]"_t}}), "while", "nothing bounds");
+  CHECK_FAILS(Executor(compile(program, {.fetch = {grown}}), scope).arena_bytes({{"x", "[1]"_t}}), "while",
+              "nothing bounds");
 }
 
 TEST_CASE("attention written from products within sequences equals the fused op") {
@@ -175,12 +194,16 @@ TEST_CASE("attention written from products within sequences equals the fused op"
   const Var q = b.data("q", f32, {4}, 1);
   const Var k = b.data("k", f32, {4}, 1);
   std::mt19937 random(5);
-  const TensorMap feeds{{"q", random_sequences(random, f32, {3, 0, 2}, {4})}, {"k", random_sequences(random, f32, {2, 4, 0}, {4})}};
-  CHECK_CLOSE(value_of(sequence_matmul(sequence_softmax(sequence_dot(q, k) / 2), k), feeds), value_of(attention(q, k, k), feeds));
+  const TensorMap feeds{{"q", random_sequences(random, f32, {3, 0, 2}, {4})},
+                        {"k", random_sequences(random, f32, {2, 4, 0}, {4})}};
+  CHECK_CLOSE(value_of(sequence_matmul(sequence_softmax(sequence_dot(q, k) / 2), k), feeds),
+              value_of(attention(q, k, k), feeds));
 
   Scope scope;
   Executor executor(compile(program, {.fetch = {gradients({attention(q, q, q)}, {q})[0]}}), scope);
-  const auto bytes = [&](int64_t length) { return executor.arena_bytes({{"q", random_sequences(random, f32, {length}, {4})}}); };
+  const auto bytes = [&](int64_t length) {
+    return executor.arena_bytes({{"q", random_sequences(random, f32, {length}, {4})}});
+  };
   CHECK(bytes(10'000) <= 10 * bytes(1000));
 }
 

@@ -41,15 +41,21 @@ TEST_CASE("each vector opcode agrees with <cmath>, out of range too") {
       for (int opcode = 0; opcode < kernels::opcode_count; ++opcode) {
         std::vector<float> got(count);
         std::vector<double> wanted(count);
-        kernels::vector_rows().tiles[opcode]({got.data(), 0, {a.data(), 0, -1}, {b.data(), 0, -1}, {b.data(), 0, -1}, 1, count});
-        kernels::scalar_tiles<double>[opcode]({wanted.data(), 0, {wide_a.data(), 0, -1}, {wide_b.data(), 0, -1}, {wide_b.data(), 0, -1}, 1, count});
+        kernels::vector_rows().tiles[opcode](
+            {got.data(), 0, {a.data(), 0, -1}, {b.data(), 0, -1}, {b.data(), 0, -1}, 1, count});
+        kernels::scalar_tiles<double>[opcode](
+            {wanted.data(), 0, {wide_a.data(), 0, -1}, {wide_b.data(), 0, -1}, {wide_b.data(), 0, -1}, 1, count});
         // Without a fused instruction, a * b + c rounds the product first.
         const double cancelled = opcode == static_cast<int>(kernels::Opcode::mul_add) ? 1e-7 : 0;
         std::string wrong;
         for (int k = 0; k < count; ++k) {
-          const auto exact = static_cast<float>(std::abs(wanted[k]) > std::numeric_limits<float>::max() ? wanted[k] * HUGE_VAL : wanted[k]);
-          const bool close = std::isfinite(exact) && std::abs(got[k] - wanted[k]) <= 1e-6 * std::abs(wanted[k]) + cancelled * std::abs(wide_b[k]) + 1.2e-38;
-          if (got[k] != exact && !(std::isnan(got[k]) && std::isnan(exact)) && !close) wrong = fmt::format("({}, {}) gives {}, not {}", a[k], b[k], got[k], wanted[k]);
+          const auto exact = static_cast<float>(
+              std::abs(wanted[k]) > std::numeric_limits<float>::max() ? wanted[k] * HUGE_VAL : wanted[k]);
+          const bool close =
+              std::isfinite(exact) &&
+              std::abs(got[k] - wanted[k]) <= 1e-6 * std::abs(wanted[k]) + cancelled * std::abs(wide_b[k]) + 1.2e-38;
+          if (got[k] != exact && !(std::isnan(got[k]) && std::isnan(exact)) && !close)
+            wrong = fmt::format("({}, {}) gives {}, not {}", a[k], b[k], got[k], wanted[k]);
         }
         INFO(fmt::format("opcode {}", opcode));
         CHECK(wrong == std::string());
@@ -102,7 +108,9 @@ TEST_CASE("initialisers have their distributions, and depend on the seed and nam
   const auto first_values = [](uint64_t seed, bool with_others) {
     Program program;
     program.seed = seed;
-    const auto add = [&](const char* name, const Initializer& how) { Builder(program).parameter({f32, {100, 200}}, {name, how}); };
+    const auto add = [&](const char* name, const Initializer& how) {
+      Builder(program).parameter({f32, {100, 200}}, {name, how});
+    };
     if (with_others) add("normal", init::normal(1, 2));
     if (with_others) add("xavier", init::xavier());
     add("uniform", init::uniform(1, 3));

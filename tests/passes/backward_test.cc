@@ -40,7 +40,8 @@ TEST_CASE("a parameter with no gradient is reported, with the op that blocks it"
     a = exp(stopped) a = stop_gradient(a) a = exp(a)
     b = cast(rounded, out_dtype=i64) b = cast(b, out_dtype=f32)
     c = square(listed)
-    loss = sum(used, a, b, c, fixed))", "m");
+    loss = sum(used, a, b, c, fixed))",
+                                  "m");
   std::vector<std::string> reports;
   const auto collect = [&](const std::string& message) { reports.push_back(message); };
   const std::vector<Gradient> result = Sgd().minimize(Builder(program).var("loss"), {.stop = {"c"}, .report = collect});
@@ -66,8 +67,11 @@ OpSchema doubling(const std::string& type) {
 
 TEST_CASE("a missing or wrong grad-op maker is found") {
   register_op(doubling("no_maker"));
-  register_op(doubling("wrong_factor").gradient([](GradOpMaker& g) { g.set_input_grad("X", g.output_grad("Out") * 3); }));
-  register_op(doubling("wrong_shape").gradient([](GradOpMaker& g) { g.set_input_grad("X", reduce_sum(g.output_grad("Out"))); }));
+  register_op(
+      doubling("wrong_factor").gradient([](GradOpMaker& g) { g.set_input_grad("X", g.output_grad("Out") * 3); }));
+  register_op(doubling("wrong_shape").gradient([](GradOpMaker& g) {
+    g.set_input_grad("X", reduce_sum(g.output_grad("Out")));
+  }));
   CHECK_FAILS(register_op(doubling("no_maker")), "already registered");
   CHECK_FAILS(register_op(OpSchema("empty").output("Out")), "shape rule");
 

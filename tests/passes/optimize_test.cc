@@ -8,7 +8,9 @@ using Types = std::vector<std::string>;
 /// The calls that are left when every optional pass but this one and dead code is switched off.
 Types after(const std::string& pass, const std::string& text) {
   Types disable = pass_names();
-  std::erase_if(disable, [&](const std::string& name) { return name == pass || std::ranges::count(pass_names({.optimize = false}), name) > 0; });
+  std::erase_if(disable, [&](const std::string& name) {
+    return name == pass || std::ranges::count(pass_names({.optimize = false}), name) > 0;
+  });
   std::erase(disable, "dead_code");
   return call_types(*compile(parse_program(text), {.disable = disable, .verify = true}));
 }
@@ -28,17 +30,25 @@ TEST_CASE("pruning keeps only the feeds, parameters and ops that a fetch needs")
 TEST_CASE("each pass does its own job") {
   const std::string x = "feed x: f32[n, 4] param w: f32[4, 4] ";
   CHECK(after("common_subexpressions", x + "a = exp(x) b = exp(x) c = sum(a, b)") == Types{"exp", "sum"});
-  CHECK(after("common_subexpressions", "a = uniform_random(shape=[2]) b = uniform_random(shape=[2]) c = sum(a, b)").size() == 3);
-  CHECK(after("simplify", x + "a = scale(x, scale=2) b = scale(a, scale=0.5) c = assign(b) d = exp(c)") == Types{"exp"});
+  CHECK(after("common_subexpressions", "a = uniform_random(shape=[2]) b = uniform_random(shape=[2]) c = sum(a, b)")
+            .size() == 3);
+  CHECK(after("simplify", x + "a = scale(x, scale=2) b = scale(a, scale=0.5) c = assign(b) d = exp(c)") ==
+        Types{"exp"});
   CHECK(after("simplify", x + "t = transpose(w, axis=[1, 0]) y = matmul(x, t)") == Types{"matmul"});
-  CHECK(after("fold_constants", x + "a = assign_value(shape=[4], values=[1, 2, 3, 4]) b = exp(a) c = softmax(b) y = elementwise_add(x, c)") ==
-        Types{"assign_value", "elementwise_add"});
-  CHECK(after("fuse_pointwise", x + "a = exp(x) b = tanh(a) c = elementwise_mul(a, b) y = scale(c, bias=1)") == Types{"fused_map"});
+  CHECK(
+      after(
+          "fold_constants",
+          x + "a = assign_value(shape=[4], values=[1, 2, 3, 4]) b = exp(a) c = softmax(b) y = elementwise_add(x, c)") ==
+      Types{"assign_value", "elementwise_add"});
+  CHECK(after("fuse_pointwise", x + "a = exp(x) b = tanh(a) c = elementwise_mul(a, b) y = scale(c, bias=1)") ==
+        Types{"fused_map"});
   CHECK(after("fuse_epilogues", x + "a = matmul(x, w) y = relu(a)") == Types{"fused_matmul"});
-  CHECK(after("fuse_lookups", "feed i: i64[n] over s param w: f32[9, 4] e = lookup_table_v2(w, i) y = sequence_pool(e)") ==
+  CHECK(after("fuse_lookups",
+              "feed i: i64[n] over s param w: f32[9, 4] e = lookup_table_v2(w, i) y = sequence_pool(e)") ==
         Types{"checked_index", "segment_reduce"});
   // Fusing a with c would put the softmax inside a cycle.
-  CHECK(after("fuse_pointwise", x + "a = exp(x) b = softmax(a) c = elementwise_mul(a, b) y = tanh(c)") == Types{"exp", "softmax", "fused_map"});
+  CHECK(after("fuse_pointwise", x + "a = exp(x) b = softmax(a) c = elementwise_mul(a, b) y = tanh(c)") ==
+        Types{"exp", "softmax", "fused_map"});
 }
 
 TEST_CASE("a pass never changes which batches are accepted") {
@@ -68,7 +78,8 @@ TEST_CASE("a shared embedding's gradient never takes a table's worth of memory")
   Program program;
   const Builder b(program);
   const auto feature = [&](const char* name) {
-    return sequence_pool(embedding(b.data(name, i64, {}, 1), rows, width, {.name = "table", .padding_idx = 0}), Pool::average);
+    return sequence_pool(embedding(b.data(name, i64, {}, 1), rows, width, {.name = "table", .padding_idx = 0}),
+                         Pool::average);
   };
   const Var loss = mean(square(feature("a") + feature("b") + 1));
   adam ? Adam({.learning_rate = 0.1}).minimize(loss) : Sgd({.learning_rate = 0.1}).minimize(loss);
@@ -90,9 +101,10 @@ TEST_CASE("a user can dump the program, switch a pass off, and add one") {
     if (r.is("relu") && r.producer(r.input("X"), "relu")) r.replace(r.input("X"));
   };
   std::map<std::string, std::string> dumps;
-  const auto plan = compile(program, {.passes = {{"relu_twice", [&](Program& p) { rewrite(p, drop_second_relu); }}},
-                                      .disable = {"fuse_pointwise"},
-                                      .dump = [&](const std::string& pass, const std::string& text) { dumps[pass] = text; }});
+  const auto plan =
+      compile(program, {.passes = {{"relu_twice", [&](Program& p) { rewrite(p, drop_second_relu); }}},
+                        .disable = {"fuse_pointwise"},
+                        .dump = [&](const std::string& pass, const std::string& text) { dumps[pass] = text; }});
   CHECK(call_types(*plan) == Types{"relu", "exp"});
   CHECK_MENTIONS(dumps.at("prune"), "exp(X=b)");
   CHECK_MENTIONS(dumps.at("relu_twice"), "exp(X=a)");
@@ -101,9 +113,11 @@ TEST_CASE("a user can dump the program, switch a pass off, and add one") {
 
   CHECK_FAILS(compile(program, {.disable = {"fusion"}}), "no pass fusion", "fuse_pointwise");
   CHECK_FAILS(compile(program, {.disable = {"lower"}}), "cannot be switched off");
-  CHECK_FAILS(compile(program, {.passes = {{"vandal", [](Program& p) { p.block().ops.pop_front(); }}}}), "pass vandal", "not defined");
+  CHECK_FAILS(compile(program, {.passes = {{"vandal", [](Program& p) { p.block().ops.pop_front(); }}}}), "pass vandal",
+              "not defined");
   const auto retype = [](Rewriter& r) { r.replace(cast(r.input("X"), f64)); };
-  CHECK_FAILS(compile(program, {.passes = {{"retype", [&](Program& p) { rewrite(p, retype); }}}}), "pass retype", "f64[n]");
+  CHECK_FAILS(compile(program, {.passes = {{"retype", [&](Program& p) { rewrite(p, retype); }}}}), "pass retype",
+              "f64[n]");
 }
 
 TEST_CASE("a chain needs no more arena than its widest step") {
