@@ -13,6 +13,7 @@ int main(int argc, char** argv) try {
   app.add_option("--seconds", settings.seconds, "How long to go on timing");
   app.add_option("--weights", settings.weights, "Start from this safetensors file");
   app.add_option("--save", settings.save, "First save the model here, for the lodc command");
+  app.add_flag("--profile", settings.profile, "Then print the time of each call to standard error");
   app.add_option("--losses", settings.losses, "Print the losses of this many training steps instead of timing");
   try {
     app.parse(argc, argv);

@@ -89,6 +89,15 @@ std::string measure(const Settings& settings) {
   for (int step = 0; step < settings.losses; ++step)
     row["losses"].push_back(executor.run(batches[step % batches.size()])[0].item());
   if (settings.losses == 0) row["ms"] = milliseconds_per_batch(executor, batches, settings.seconds);
+  if (settings.profile) {
+    lodc::Profile profile;
+    lodc::Executor profiled(plan, scope, {.threads = settings.threads, .profile = &profile});
+    for (int pass = 0; pass < 2; ++pass) {
+      profile.events.clear();
+      for (const lodc::TensorMap& feeds : batches) profiled.run(feeds);
+    }
+    fmt::print(stderr, "{}", to_string(profile));
+  }
   return row.dump();
 }
 

@@ -13,6 +13,7 @@ struct Settings {
   std::string weights;
   std::string save;
   int losses = 0;
+  bool profile = false;
 };
 
 /// Runs one cell of the benchmark, and returns its line of JSON.

@@ -1,4 +1,4 @@
-add_library(lodc_example_support STATIC support/corpus.cc support/training.cc)
+add_library(lodc_example_support STATIC support/corpus.cc support/genres.cc support/training.cc)
 target_link_libraries(lodc_example_support PUBLIC lodc::lodc)
 lodc_target_defaults(lodc_example_support)
 

@@ -48,6 +48,14 @@ void refuse_to_replace_input(const std::string& output, const Arguments& argumen
   }
 }
 
+/// A first run starts threads, takes memory and has oneDNN generate code, none of which a profile should show.
+void warm_up(Executor& executor, Scope& scope, const TensorMap& feeds, Profile& profile) {
+  const Scope before = scope;
+  executor.run(feeds);
+  scope = before;
+  profile.events.clear();
+}
+
 nlohmann::ordered_json type_as_json(const Type& type) {
   auto shape = nlohmann::ordered_json::array();
   for (const Dim dim : type.shape) dim.is_constant() ? shape.push_back(dim.value()) : shape.push_back(to_string(dim));
@@ -102,6 +110,7 @@ std::string backward(const Arguments& arguments) {
 
 std::string run(const Arguments& arguments) {
   refuse_to_replace_input(arguments.output, arguments);
+  refuse_to_replace_input(arguments.profile, arguments);
   if (!looks_like_safetensors(arguments.save)) refuse_to_replace_input(arguments.save, arguments);
   Session session(arguments);
   const TensorMap feeds = arguments.feed.empty() ? TensorMap() : read_feeds(arguments.feed, session.program);
@@ -109,8 +118,10 @@ std::string run(const Arguments& arguments) {
     session.program.outputs = session.program.default_outputs();
     session.program.updates.clear();
   }
+  Profile profile;
   Executor executor(compile(session.program, session.compile_options(arguments)), session.scope,
-                    {.threads = arguments.threads});
+                    {.threads = arguments.threads, .profile = arguments.profile.empty() ? nullptr : &profile});
+  if (!arguments.profile.empty()) warm_up(executor, session.scope, feeds, profile);
   const TensorMap results = executor.run(feeds).by_name();
   require(!results.empty() || !arguments.save.empty(), "{} has no outputs; name a variable with --fetch",
           arguments.model);
@@ -118,6 +129,10 @@ std::string run(const Arguments& arguments) {
     write_file(arguments.output, to_json(results) + "\n");
   } else if (!arguments.output.empty()) {
     write_npz(arguments.output, results);
+  }
+  if (!arguments.profile.empty()) {
+    write_file(arguments.profile, to_chrome_trace(profile));
+    fmt::print(stderr, "{}", to_string(profile));
   }
   if (!arguments.save.empty()) save_checkpoint(arguments.save, session.program, session.scope, session.files);
   return arguments.output.empty() ? to_json(results) + "\n" : "";

@@ -27,6 +27,7 @@ struct Arguments {
 
   std::string feed;
   std::string save;
+  std::string profile;
   int threads = 0;
   bool check_finite = false;
 

@@ -55,6 +55,7 @@ class CommandLine {
     run.add_option("-o,--output", arguments_.output, "An npz or .json file, instead of printing JSON");
     run.add_option("--save", arguments_.save, "Apply the model's updates, and save a checkpoint");
     run.add_option("--threads", arguments_.threads, "By default, every core")->check(CLI::Range(1, 1024));
+    run.add_option("--profile", arguments_.profile, "Write a Chrome trace, and print the time of each call");
     run.add_flag("--check-finite", arguments_.check_finite, "Name the first op that makes a NaN or an infinity");
     add_compile_flags(run, arguments_);
 

@@ -26,6 +26,9 @@ class BodyRunner {
     input.dims.set_rows(rows);
   }
 
+  /// Takes now the memory that a run on the arguments as they are set would need.
+  void reserve() { frame_->reserve_for_inputs(); }
+
   /// Random ops in the block draw the same numbers for the same `pass` of a run, and other ones for another.
   void run(uint64_t pass);
   /// Valid until the next run.

@@ -57,6 +57,7 @@ Executor::Executor(std::shared_ptr<const Plan> plan, Scope& scope, const Executo
           most_threads, options.threads);
   frame_ =
       std::make_unique<Frame>(*plan_, options.threads > 0 ? options.threads : default_thread_count(), options.arena);
+  frame_->profile = options.profile;
   feeds_.resize(plan_->feeds.size());
   parameters_.resize(plan_->parameters.size());
   for (const Plan::Parameter& parameter : plan_->parameters) {

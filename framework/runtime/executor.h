@@ -9,6 +9,7 @@
 
 #include "lodc/framework/ir/var.h"
 #include "lodc/framework/runtime/plan.h"
+#include "lodc/framework/runtime/profile.h"
 #include "lodc/framework/runtime/scope.h"
 
 namespace lodc {
@@ -75,6 +76,8 @@ struct ExecutorOptions {
   int threads = 0;
   /// The caller's memory for every intermediate value, aligned to 8 bytes. Without it, the Executor grows its own.
   std::optional<std::span<std::byte>> arena{};
+  /// Records every kernel call here. It must outlive the Executor.
+  Profile* profile = nullptr;
 };
 
 /// Runs a Plan on a Scope, for batches of any shape. A run that fails changes nothing in the Scope, and the Executor

@@ -104,7 +104,12 @@ void Frame::rerun() {
   for (size_t k = 0; k < inputs.size(); ++k) {
     state.addresses[plan_.values[plan_.feeds[k].value].buffer] = const_cast<std::byte*>(inputs[k].data);
   }
-  for (const Plan::Call& call : plan_.calls) invoke(call);
+  run_calls(0, static_cast<int>(plan_.calls.size()));
+}
+
+void Frame::reserve_for_inputs() {
+  begin();
+  reserve(lay_out(plan_.stages.front(), false), 0, false);
 }
 
 void Frame::evaluate_sizes(const Plan::Stage& stage) {
@@ -221,12 +226,41 @@ void Frame::run(std::vector<LoDTensor>& results, bool owning) {
     }
     // Only the last stage writes parameters, so nothing that can fail may follow its calls.
     if (index + 1 == plan_.stages.size()) shape_results(results, owning);
-    for (int call = stage.first_call; call < stage.end_call; ++call) invoke(plan_.calls[call]);
+    run_calls(stage.first_call, stage.end_call);
   }
   for (size_t k = 0; owning && !direct && k < results.size(); ++k) {
     const Operand value(state, plan_.fetches[k].value);
     std::copy_n(value.data<std::byte>(), results[k].bytes(), results[k].mutable_data());
   }
+}
+
+void Frame::run_calls(int begin, int end) {
+  for (int index = begin; index < end;) {
+    const auto start = profile != nullptr ? Profile::Clock::now() : Profile::Clock::time_point();
+    const int count = run_from(index);
+    if (profile != nullptr) profile->record(state, index, count, start);
+    index += count;
+  }
+}
+
+int Frame::run_from(int index) {
+  const Plan::Call& call = plan_.calls[index];
+  // Side by side, each has one thread. That wastes the others, unless the calls could not have used them anyway.
+  constexpr int64_t few = 3;
+  const int threads = state.threads;
+  if (!call.beside_next || threads == 1 || std::min<int64_t>(threads, state.sizes[call.threads_used]) > few) {
+    invoke(call);
+    return 1;
+  }
+  state.threads = 1;
+  try {
+    parallel_ranges(threads, 2, 2, [&](int64_t which, int64_t) { invoke(plan_.calls[index + which]); });
+  } catch (...) {
+    state.threads = threads;
+    throw;
+  }
+  state.threads = threads;
+  return 2;
 }
 
 void Frame::invoke(const Plan::Call& call) {

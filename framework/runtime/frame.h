@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lodc/framework/runtime/kernel_context.h"
+#include "lodc/framework/runtime/profile.h"
 
 namespace lodc {
 
@@ -22,6 +23,8 @@ class Frame {
   Frame(const Plan& plan, int threads, std::optional<std::span<std::byte>> fixed_arena);
 
   RunState state;
+  /// If set, each call adds an event to it.
+  Profile* profile = nullptr;
 
   /// One for each of the plan's feeds, with its rank and LoD depth.
   std::vector<FrameInput> inputs;
@@ -37,6 +40,9 @@ class Frame {
   /// Runs a plan of one stage again, on inputs of which only the data has moved.
   void rerun();
 
+  /// Grows the arena to what the first stage needs for these inputs, and runs nothing.
+  void reserve_for_inputs();
+
   bool in_arena(const std::byte* address) const;
 
  private:
@@ -48,6 +54,9 @@ class Frame {
   int64_t lay_out(const Plan::Stage& stage, bool without_fetches);
   void reserve(int64_t bytes, size_t stage, bool without_fetches);
   void shape_results(std::vector<LoDTensor>& results, bool owning) const;
+  void run_calls(int begin, int end);
+  /// Runs one call, or two side by side, and returns how many.
+  int run_from(int index);
   void invoke(const Plan::Call& call);
   void measure(const Plan::Call& call);
   void poison(const Plan::Call& call) const;

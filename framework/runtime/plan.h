@@ -96,6 +96,10 @@ struct Plan {
     std::vector<Body> bodies{};
     /// The op's place among the workspaces, which its two calls share if it measures.
     int workspace = none;
+    /// How many threads its kernel can keep busy, if the lowering rule says so.
+    int threads_used = none;
+    /// The next call is independent of this one, and the memory of both is live throughout both.
+    bool beside_next = false;
   };
 
   struct Comparison {
@@ -167,6 +171,9 @@ struct Plan {
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 };
+
+/// The op's type, and for a fused op the types of its parts.
+std::string kernel_name(const Plan& plan, const OpDesc& op);
 
 /// The calls, buffers and cost, for people to read.
 std::string to_string(const Plan& plan);

@@ -27,6 +27,8 @@ class Lowering : public OpView {
   std::any params;
   /// For `KernelContext::scratch`: arena memory for the length of the call.
   Dim scratch_bytes = 0;
+  /// For a long kernel that can keep only so many threads busy. Two such calls may run side by side.
+  std::optional<Dim> threads_used;
   /// Starts as the schema's in-place permissions.
   std::vector<Overwrite> overwrites;
 };

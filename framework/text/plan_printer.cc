@@ -18,17 +18,6 @@ std::string operands(const Plan& plan, const std::vector<std::vector<int>>& slot
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
-/// The op's type, and for a fused op the types of its parts.
-std::string kernel_name(const Plan& plan, const OpDesc& op) {
-  std::vector<std::string> parts;
-  for (const Attribute& attribute : op.attributes) {
-    if (const auto* body = attribute.get_if<BlockId>(); body != nullptr && !op.schema->has_bodies()) {
-      for (const OpDesc& part : plan.program.block(*body).ops) parts.push_back(part.type());
-    }
-  }
-  return parts.empty() ? op.type() : fmt::format("{}{{{}}}", op.type(), fmt::join(parts, ", "));
-}
-
 std::string buffer_table(const Plan& plan) {
   std::vector<std::string> homes(plan.buffers.size());
   for (const Plan::Feed& feed : plan.feeds) homes[plan.values[feed.value].buffer] = "feed " + spell(feed.name);
@@ -49,6 +38,16 @@ std::string buffer_table(const Plan& plan) {
 }
 
 }  // namespace
+
+std::string kernel_name(const Plan& plan, const OpDesc& op) {
+  std::vector<std::string> parts;
+  for (const Attribute& attribute : op.attributes) {
+    if (const auto* body = attribute.get_if<BlockId>(); body != nullptr && !op.schema->has_bodies()) {
+      for (const OpDesc& part : plan.program.block(*body).ops) parts.push_back(part.type());
+    }
+  }
+  return parts.empty() ? op.type() : fmt::format("{}{{{}}}", op.type(), fmt::join(parts, ", "));
+}
 
 std::string to_string(const Plan& plan) {
   std::string text;

@@ -15,6 +15,8 @@ struct ScanParams {
   /// For each of the body's arguments and results, how many levels it has.
   ScanParts<int> argument_depths;
   ScanParts<int> result_depths;
+  /// A step has sequences as well as rows.
+  bool has_sequences = false;
   /// What a row costs, in the units of `parallel_for`; 0 unless threads may take sequences apart from each other.
   int64_t row_work = 0;
 };
@@ -32,12 +34,13 @@ void lower_scan(Lowering& lowering) {
   const auto is_local = [&](const OpDesc& op) {
     return is_row_wise(lowering.program(), op, rows) || is_invariant(lowering.program(), op, rows);
   };
-  const auto is_plain = [](int depth) { return depth == 0; };
-  if (lowering.device != Device::reference && params.result_depths.whole.empty() &&
-      std::ranges::all_of(body.ops, is_local) &&
-      std::ranges::all_of(joined({params.argument_depths.steps, params.argument_depths.context}), is_plain)) {
+  for (const int depth : joined({params.argument_depths.steps, params.argument_depths.context}))
+    params.has_sequences |= depth > 0;
+  if (lowering.device != Device::reference && params.result_depths.whole.empty() && !params.has_sequences &&
+      std::ranges::all_of(body.ops, is_local)) {
     params.row_work = 100 + block_cost(lowering, "body", [](Dim) { return Dim(1); }).operations.value() / 20;
   }
+  if (lowering.device != Device::reference) lowering.threads_used = level_of(lowering).groups();
   lowering.levels = {level_of(lowering)};
   lowering.params = std::move(params);
 }
@@ -98,6 +101,10 @@ class Worker {
         if (kind == states) dealt.next_rows.reserve(count * dealt.row_bytes);
       }
     }
+    if (count <= most_sequences_ || k.params<ScanParams>().has_sequences) return;
+    most_sequences_ = count;
+    for (int dealt = 0; dealt < std::ssize(inputs_); ++dealt) body_.set_rows(dealt, nullptr, count);
+    body_.reserve();
   }
 
   void run(const KernelContext& k) {
@@ -243,6 +250,7 @@ class Worker {
   std::vector<Input> inputs_;
   std::vector<int64_t> items_;
   int64_t running_ = 0;
+  int64_t most_sequences_ = 0;
 };
 
 struct ScanWorkspace {

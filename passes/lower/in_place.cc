@@ -57,6 +57,7 @@ class BufferSharer {
 
   bool can_overwrite(int index, int from, int output) const {
     const int own = buffer(output);
+    if (plan_.calls[index].threads_used != Plan::none) return false;  // a call beside it may be reading
     if (homes_[own] != own || lifetimes_[from].last != index || taken_at_[from] == index) return false;
     if (plan_.buffers[from].bytes != plan_.buffers[own].bytes) return false;
     if (!plan_.buffers[from].in_arena && (destinies_[own] != from || index <= last_failure_)) return false;

@@ -122,6 +122,21 @@ class PlanBuilder {
     return result;
   }
 
+  void pair_with_previous(Plan::Call& call, Dim threads_used) {
+    call.threads_used = sizes_.size(threads_used);
+    const int index = static_cast<int>(plan_.calls.size()) - 1;
+    if (index < plan_.stages.back().first_call || (index > 0 && plan_.calls[index - 1].beside_next)) return;
+    Plan::Call& previous = plan_.calls[index];
+    const auto is_its_result = [&](VarId input) {
+      const auto same_memory = [&](VarId result) {
+        return plan_.values[value(result)].buffer == plan_.values[value(input)].buffer;
+      };
+      return std::ranges::any_of(flatten(previous.op->outputs), same_memory);
+    };
+    previous.beside_next =
+        previous.threads_used != Plan::none && std::ranges::none_of(flatten(call.op->inputs), is_its_result);
+  }
+
   /// Ends the stage with a call that gives the op's new levels their offsets.
   void measure(const OpDesc& op, Plan::Call call) {
     call.kernel = op.schema->rules().measure;
@@ -157,6 +172,7 @@ class PlanBuilder {
         call.bodies.push_back(body(*attribute.get_if<BlockId>()));
     }
     if (!op.new_levels.empty()) measure(op, call);
+    if (lowering.threads_used) pair_with_previous(call, *lowering.threads_used);
 
     for (const auto& slot : op.outputs) {
       std::ranges::transform(slot, std::back_inserter(call.outputs.emplace_back()),
@@ -200,7 +216,9 @@ std::vector<Lifetime> lifetimes(const Plan& plan) {
   const auto end = static_cast<int>(plan.calls.size());
   std::vector<Lifetime> result(plan.buffers.size(), {end, Plan::none});
   const auto touch = [&](int buffer, int call) {
-    result[buffer] = {std::min(result[buffer].first, call), std::max(result[buffer].last, call)};
+    const int first = call > 0 && plan.calls[call - 1].beside_next ? call - 1 : call;
+    const int last = call < end && plan.calls[call].beside_next ? call + 1 : call;
+    result[buffer] = {std::min(result[buffer].first, first), std::max(result[buffer].last, last)};
   };
   for (int index = 0; index < end; ++index) {
     const Plan::Call& call = plan.calls[index];

@@ -9,7 +9,8 @@ namespace lodc {
 /// Adds copies so that each output and update has memory of its own, which a call writes.
 void isolate_outputs(Program& program);
 
-/// Orders the ops: sources just before their first use, and updates last, where they can be made in place.
+/// Orders the ops: sources just before their first use, independent scans next to each other, and updates last, where
+/// they can be made in place.
 void schedule(Program& program);
 
 struct LowerOptions {

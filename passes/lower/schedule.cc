@@ -1,12 +1,34 @@
 #include <algorithm>
+#include <numeric>
 
 #include "lodc/framework/graph/graph.h"
 #include "lodc/framework/graph/rewriter.h"
 #include "lodc/passes/lower/lower.h"
 
 namespace lodc {
+namespace {
 
-void schedule(Program& program) {
+/// Makes neighbours of each two scans in a row that do not depend on each other, such as the two directions of a layer.
+void pair_scans(Program& program) {
+  const Graph graph(program);
+  std::vector<int> leaders(graph.size());
+  std::iota(leaders.begin(), leaders.end(), 0);
+  // For each op, the last waiting scan that it depends on.
+  std::vector<int> follows(graph.size(), Graph::none);
+  int waiting = Graph::none;
+  for (int op = 0; op < graph.size(); ++op) {
+    for (const int other : graph.dependencies(op)) follows[op] = std::max(follows[op], follows[other]);
+    if (program.ops()[op].type() != "scan") continue;
+    if (follows[op] < waiting) {
+      leaders[std::exchange(waiting, Graph::none)] = op;
+    } else {
+      follows[op] = waiting = op;
+    }
+  }
+  if (!std::ranges::is_sorted(leaders)) rewrite(program, {}, graph.order_clusters(leaders));
+}
+
+void put_updates_last(Program& program) {
   const Graph graph(program);
   std::vector<bool> late(graph.size());
   for (const Update& update : program.updates) late[graph.producer(update.value)] = true;
@@ -30,6 +52,13 @@ void schedule(Program& program) {
   early.insert(early.end(), updates.begin(), updates.end());
   early.insert(early.end(), sources.begin(), sources.end());
   rewrite(program, {}, graph.order(early));
+}
+
+}  // namespace
+
+void schedule(Program& program) {
+  put_updates_last(program);
+  if (std::ranges::any_of(program.ops(), [](const OpDesc& op) { return op.type() == "scan"; })) pair_scans(program);
 }
 
 }  // namespace lodc

@@ -265,6 +265,20 @@ TEST_CASE("Executors on several threads share a Plan and a Scope") {
   CHECK(agreed == 150);
 }
 
+TEST_CASE("a profile has the cost and source of each call") {
+  Profile profile;
+  Scope scope;
+  const Program program =
+      parse_program("feed x: f32[n, 3]\ny = matmul(x, x, transpose_X=true)\nz = softmax(y)", "a \"b\"");
+  Executor executor(compile(program), scope, {.profile = &profile});
+  for (const int64_t rows : {10, 30}) executor.run({{"x", LoDTensor(f32, {rows, 3})}});
+  REQUIRE(profile.events.size() == 4);
+  CHECK(profile.events[2].operations == 2 * 30 * 3 * 3);
+  CHECK(profile.events[2].bytes == (2 * 30 * 3 + 9) * 4);
+  CHECK_MENTIONS(to_string(profile), " 360 ", "a \"b\":2: matmul", "mean of 2 runs");
+  CHECK_MENTIONS(to_chrome_trace(profile), R"("name":"softmax")", R"("source":"a \"b\":3: softmax")");
+}
+
 TEST_CASE("check_finite names the first op to make a NaN or an infinity") {
   Program program = parse_program("feed x: f32[n]\ny = sqrt(x)\nz = exp(y)", "model.lodc");
   const Var dx = gradients({Builder(program).var("z")}, {Builder(program).var("x")})[0];

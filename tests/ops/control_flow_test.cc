@@ -96,12 +96,23 @@ TEST_CASE("a step function under a layer's name computes what the layer does") {
 
   // Only the products with the state are left in a step, forward or backward, and no weight gradient is summed there.
   Sgd().minimize(mean(own_gru), {.report = {}});
-  for (const Plan::Call& call : compile(program, {.fetch = {own_gru}})->calls) {
+  const auto plan = compile(program, {.fetch = {own_gru}});
+  for (const Plan::Call& call : plan->calls) {
     if (call.bodies.empty()) continue;
     CHECK(call.op->output("Total").empty());
     const std::vector<std::string> types = call_types(*call.bodies[0].plan);
     CHECK(std::ranges::count_if(types, [](const std::string& type) { return type.ends_with("matmul"); }) == 2);
   }
+}
+
+TEST_CASE("the two directions of a layer run side by side, forward and backward") {
+  Program program;
+  const Var x = Builder(program).data("x", f32, {3}, 1);
+  const Var loss = mean(square(bidirectional_lstm(bidirectional_gru(x, 4), 2)));
+  Sgd().minimize(loss);
+  CHECK(std::ranges::count_if(compile(program, {.fetch = {loss}})->calls, &Plan::Call::beside_next) == 4);
+  std::mt19937 random(6);
+  run_both_ways(program, {{"x", random_sequences(random, f32, {3, 0, 50, 7}, {3})}}, {loss});
 }
 
 TEST_CASE("a gru step after an fc adds the fc's bias once") {
