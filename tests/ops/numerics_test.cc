@@ -46,14 +46,14 @@ TEST_CASE("each vector opcode agrees with <cmath>, out of range too") {
         kernels::scalar_tiles<double>[opcode](
             {wanted.data(), 0, {wide_a.data(), 0, -1}, {wide_b.data(), 0, -1}, {wide_b.data(), 0, -1}, 1, count});
         // Without a fused instruction, a * b + c rounds the product first.
-        const double cancelled = opcode == static_cast<int>(kernels::Opcode::mul_add) ? 1e-7 : 0;
+        const bool cancels = opcode == static_cast<int>(kernels::Opcode::mul_add);
         std::string wrong;
         for (int k = 0; k < count; ++k) {
           const auto exact = static_cast<float>(
               std::abs(wanted[k]) > std::numeric_limits<float>::max() ? wanted[k] * HUGE_VAL : wanted[k]);
           const bool close =
               std::isfinite(exact) &&
-              std::abs(got[k] - wanted[k]) <= 1e-6 * std::abs(wanted[k]) + cancelled * std::abs(wide_b[k]) + 1.2e-38;
+              std::abs(got[k] - wanted[k]) <= 1e-6 * std::abs(wanted[k]) + (cancels ? 1e-7 * std::abs(wide_b[k]) : 0) + 1.2e-38;
           if (got[k] != exact && !(std::isnan(got[k]) && std::isnan(exact)) && !close)
             wrong = fmt::format("({}, {}) gives {}, not {}", a[k], b[k], got[k], wanted[k]);
         }
