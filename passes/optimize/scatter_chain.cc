@@ -89,7 +89,7 @@ class RowRestrictor {
 }  // namespace
 
 ScatterChain scatters_ending_in(const Rewriter& r, const OpVars& last) {
-  constexpr size_t longest_chain = 1024;
+  constexpr size_t longest_chain = 256;  // the sum of their lengths must fit in one size expression
   ScatterChain chain{last};
   while (const Var base = chain.back().input("Base")) {
     const auto scatter = r.producer(base, "scatter_rows");
