@@ -6,6 +6,18 @@
 #include "lodc/framework/ir/inference.h"
 
 namespace lodc {
+namespace {
+
+/// An op that was kept has been moved from, and has no results left here.
+void forget_results(Program& program, const std::deque<OpDesc>& old) {
+  for (const OpDesc& dropped : old) {
+    for (const auto& slot : dropped.outputs) {
+      for (const VarId output : slot) program.forget(output);
+    }
+  }
+}
+
+}  // namespace
 
 Rewriter::Rewriter(Program& program, const OpDesc& first)
     : OpVars(program, first), replacements_(program.var_count()), uses_(program.var_count()) {
@@ -81,10 +93,8 @@ bool Rewriter::visit(OpDesc& op, int position, const RewriteRule& rule) {
   position_ = position;
   erased_ = false;
   first_new_var_ = program().var_count();
-  if (rule) {
-    const ProvenanceScope scope(program(), derived_from(op), true);
-    explain_failure(program(), op, [&] { rule(*this); });
-  }
+  const ProvenanceScope scope(program(), derived_from(op), true);
+  explain_failure(program(), op, [&] { rule(*this); });
   if (!erased_) {
     program().block().ops.push_back(std::move(op));
     return false;
@@ -97,6 +107,12 @@ bool rewrite(Program& program, const RewriteRule& rule, std::optional<std::span<
   if (program.ops().empty()) return false;
   std::vector<int> all(program.ops().size());
   std::iota(all.begin(), all.end(), 0);
+  if (!rule) {
+    std::deque<OpDesc> old = std::exchange(program.block().ops, {});
+    for (const int position : order.value_or(all)) program.block().ops.push_back(std::move(old[position]));
+    forget_results(program, old);
+    return false;
+  }
   Rewriter rewriter(program, program.ops().front());
   std::deque<OpDesc> old = std::exchange(program.block().ops, {});
   const size_t vars_before = program.var_count();
@@ -105,12 +121,7 @@ bool rewrite(Program& program, const RewriteRule& rule, std::optional<std::span<
   for (const int position : order.value_or(all)) changed |= rewriter.visit(old[position], position, rule);
   for (Output& output : program.outputs) output.var = rewriter.resolve(output.var);
   for (Update& update : program.updates) update.value = rewriter.resolve(update.value);
-  // An op that was kept has been moved from, and has no results left here.
-  for (const OpDesc& dropped : old) {
-    for (const auto& slot : dropped.outputs) {
-      for (const VarId output : slot) program.forget(output);
-    }
-  }
+  forget_results(program, old);
   return changed || program.var_count() != vars_before;
 }
 

@@ -18,7 +18,10 @@ void OpDesc::set_attribute(std::string_view name, const Attribute& value) {
 }
 
 std::vector<VarId> flatten(const Slots& slots) {
+  size_t count = 0;
+  for (const auto& slot : slots) count += slot.size();
   std::vector<VarId> vars;
+  vars.reserve(count);
   for (const auto& slot : slots) vars.insert(vars.end(), slot.begin(), slot.end());
   return vars;
 }

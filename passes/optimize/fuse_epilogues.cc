@@ -17,26 +17,32 @@ bool reads_in_step(const Rewriter& r, const Var& input, size_t index) {
   return compute_type(r.program(), body.ops.back()) == input.dtype() && std::ranges::none_of(body.ops, gathers);
 }
 
+/// The current op as a block whose first argument stands for its `index`-th input.
+BuiltBlock epilogue_of(const Rewriter& r, std::vector<Var> inputs, size_t index) {
+  if (r.is("fused_map") && index == 0) return {r.attr<BlockId>("body"), {inputs.begin() + 1, inputs.end()}};
+  const Builder builder = r.builder();
+  return builder.block({inputs[index].type()}, [&](const std::vector<Var>& arguments) {
+    inputs[index] = arguments.front();
+    return r.is("fused_map") ? builder.inline_block(r.attr<BlockId>("body"), inputs)
+                             : builder.clone_op(r.op(), inputs).all();
+  });
+}
+
 void absorb_product(Rewriter& r) {
   // An update is left alone, because a fused product cannot write in place.
   if (r.op().provenance.role == Role::update) return;
   if (!r.is("fused_map") && (r.is("take_rows") || !fits_region(r.program(), r.op()))) return;
-  std::vector<Var> inputs = vars_of(r.program(), flatten(r.op().inputs));
+  const std::vector<Var> inputs = vars_of(r.program(), flatten(r.op().inputs));
   for (size_t index = 0; index < inputs.size(); ++index) {
     const auto product = r.producer(inputs[index], "matmul");
     if (!product || inputs[index].rank() != 2 || r.uses(inputs[index]) != 1 || !reads_in_step(r, inputs[index], index))
       continue;
-    const Builder builder = r.builder();
-    const BuiltBlock body = builder.block({inputs[index].type()}, [&](const std::vector<Var>& arguments) {
-      inputs[index] = arguments.front();
-      return r.is("fused_map") ? builder.inline_block(r.attr<BlockId>("body"), inputs)
-                               : builder.clone_op(r.op(), inputs).all();
-    });
+    const BuiltBlock body = epilogue_of(r, inputs, index);
     Attributes attributes{{"body", body.id}};
     for (const char* name : {"transpose_X", "transpose_Y", "alpha"})
       attributes.push_back({name, product->op().attribute(name)});
     const Inputs operands{{"X", product->input("X")}, {"Y", product->input("Y")}, {"Extra", body.captures}};
-    return r.replace(builder.append_op("fused_matmul", operands, attributes).all());
+    return r.replace(r.builder().append_op("fused_matmul", operands, attributes).all());
   }
 }
 

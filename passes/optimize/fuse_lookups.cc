@@ -34,6 +34,7 @@ void read_through_index(Rewriter& r) {
 }  // namespace
 
 void fuse_lookups(Program& program) {
+  if (std::ranges::none_of(program.ops(), [](const OpDesc& op) { return op.type() == "take_rows"; })) return;
   if (rewrite(program, read_through_index)) remove_dead_code(program);
 }
 
