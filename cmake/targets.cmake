@@ -43,7 +43,9 @@ function(lodc_configure_library)
   # Highway does not compile without optimisation under GCC.
   file(GLOB vector_sources CONFIGURE_DEPENDS operators/kernels/vector_*.cc)
   set_source_files_properties(${vector_sources} PROPERTIES
-    COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1> SKIP_PRECOMPILE_HEADERS ON)
+    COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1> SKIP_PRECOMPILE_HEADERS ON
+    # Scalable vectors cannot be array elements, and the oldest x86 set is not worth its build time.
+    COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
   target_precompile_headers(lodc PRIVATE
     <algorithm> <any> <cmath> <deque> <functional> <map> <memory> <optional> <span> <string> <unordered_map> <variant>
     <vector> <fmt/format.h> <fmt/ranges.h>)

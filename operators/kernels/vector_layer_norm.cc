@@ -2,10 +2,6 @@
 
 #include "lodc/operators/kernels/layer_norm.h"
 
-// Scalable vectors cannot be array elements, and the oldest x86 sets are not worth their build time.
-#ifndef HWY_DISABLED_TARGETS
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_RVV)
-#endif
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "lodc/operators/kernels/vector_layer_norm.cc"
 #include <hwy/foreach_target.h>

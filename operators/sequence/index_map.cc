@@ -20,6 +20,10 @@ void one_for_each_sequence(InferShapeContext& context) {
   context.set_output("Out", {i64, {groups}, outer_levels(context.attr<LoD>("lod"))});
 }
 
+void one_for_each_item(InferShapeContext& context) {
+  context.set_output("Out", {i64, {level_of(context).items()}, context.attr<LoD>("lod")});
+}
+
 /// Calls `body(out, s, begin, end)` for each sequence.
 template <class Body>
 void each_sequence(const KernelContext& k, const Body& body) {
@@ -40,12 +44,32 @@ OpSchema lengths_op() {
 OpSchema owners_op() {
   return index_map("sequence_owners", "For each item, the number of its sequence.",
                    "x = [(1, 2), (), (3)]; sequence_owners(lod=x.0) -> i64[(0, 0), (), (2)]")
-      .infer([](InferShapeContext& context) {
-        context.set_output("Out", {i64, {level_of(context).items()}, context.attr<LoD>("lod")});
-      })
+      .infer(one_for_each_item)
       .kernel(i64, [](const KernelContext& k) {
         each_sequence(
             k, [](int64_t* out, int64_t s, int64_t begin, int64_t end) { std::fill(out + begin, out + end, s); });
+      });
+}
+
+OpSchema positions_op() {
+  return index_map("sequence_positions", "For each item, its place in its sequence.",
+                   "x = [(5, 5), (), (5)]; sequence_positions(lod=x.0) -> i64[(0, 1), (), (0)]")
+      .infer(one_for_each_item)
+      .kernel(i64, [](const KernelContext& k) {
+        each_sequence(k, [](int64_t* out, int64_t, int64_t begin, int64_t end) {
+          std::iota(out + begin, out + end, int64_t{0});
+        });
+      });
+}
+
+OpSchema mirror_op() {
+  return index_map("sequence_mirror", "For each item, the number of the one as far from the other end of its sequence.",
+                   "x = [(1, 2), (), (3)]; sequence_mirror(lod=x.0) -> i64[(1, 0), (), (2)]")
+      .infer(one_for_each_item)
+      .kernel(i64, [](const KernelContext& k) {
+        each_sequence(k, [](int64_t* out, int64_t, int64_t begin, int64_t end) {
+          std::iota(std::reverse_iterator(out + end), std::reverse_iterator(out + begin), begin);
+        });
       });
 }
 
@@ -153,7 +177,9 @@ OpSchema repeats_op() {
 
 }  // namespace
 
-std::vector<OpSchema> index_map_ops() { return {lengths_op(), owners_op(), edges_op(), windows_op(), repeats_op()}; }
+std::vector<OpSchema> index_map_ops() {
+  return {lengths_op(), owners_op(), positions_op(), mirror_op(), edges_op(), windows_op(), repeats_op()};
+}
 
 Var sequence_lengths(const Builder& builder, const LoD& lod, Location where) {
   return builder.append_op("sequence_lengths", {}, {{"lod", lod}}, {}, where);

@@ -96,25 +96,6 @@ OpSchema joined_places_op() {
       });
 }
 
-OpSchema mirror_op() {
-  return OpSchema("sequence_mirror", "For each item, the number of the one as far from the other end of its sequence.")
-      .example("x = [(1, 2), (), (3)]; sequence_mirror(lod=x.0) -> i64[(1, 0), (), (2)]")
-      .output("Out")
-      .required_attr("lod", AttrKind::lod, "It works within the innermost of these levels.")
-      .no_gradient("It has no input.")
-      .never_fails()
-      .infer([](InferShapeContext& context) {
-        context.set_output("Out", {i64, {level_of(context).items()}, context.attr<LoD>("lod")});
-      })
-      .kernel(i64, [](const KernelContext& k) {
-        const auto offsets = k.output(0).offsets();
-        int64_t* out = k.output(0).data<int64_t>();
-        for (size_t s = 0; s + 1 < offsets.size(); ++s) {
-          std::iota(std::reverse_iterator(out + offsets[s + 1]), std::reverse_iterator(out + offsets[s]), offsets[s]);
-        }
-      });
-}
-
 OpSchema sequence_reverse_op() {
   return OpSchema("sequence_reverse", "Reverses the rows of each innermost sequence.")
       .example("x = [(1, 2, 3), (4)]; sequence_reverse(x) -> [(3, 2, 1), (4)]")
@@ -192,13 +173,8 @@ OpSchema row_conv_op() {
 }  // namespace
 
 std::vector<OpSchema> restructure_ops() {
-  std::vector<OpSchema> ops{sequence_concat_op(),
-                            sequence_reverse_op(),
-                            sequence_enumerate_op(),
-                            sequence_scatter_op(),
-                            row_conv_op(),
-                            joined_places_op(),
-                            mirror_op()};
+  std::vector<OpSchema> ops{sequence_concat_op(),  sequence_reverse_op(), sequence_enumerate_op(),
+                            sequence_scatter_op(), row_conv_op(),         joined_places_op()};
   std::ranges::move(selection_ops(), std::back_inserter(ops));
   return ops;
 }

@@ -1,30 +1,11 @@
 #include "lodc/operators/sequence/statistic.h"
 
-#include <numeric>
-
 #include "lodc/operators/kernels/sequence.h"
 #include "lodc/operators/sequence/levels.h"
 #include "lodc/operators/sequence/support.h"
 
 namespace lodc {
 namespace {
-
-OpSchema positions_op() {
-  return OpSchema("sequence_positions", "For each item, its place in its sequence.")
-      .example("x = [(5, 5), (), (5)]; sequence_positions(lod=x.0) -> i64[(0, 1), (), (0)]")
-      .output("Out")
-      .required_attr("lod", AttrKind::lod, "It works within the innermost of these levels.")
-      .no_gradient("It has no input.")
-      .never_fails()
-      .infer([](InferShapeContext& context) {
-        context.set_output("Out", {i64, {level_of(context).items()}, context.attr<LoD>("lod")});
-      })
-      .kernel(i64, [](const KernelContext& k) {
-        const auto offsets = k.output(0).offsets();
-        int64_t* out = k.output(0).data<int64_t>();
-        for (size_t s = 0; s + 1 < offsets.size(); ++s) std::iota(out + offsets[s], out + offsets[s + 1], int64_t{0});
-      });
-}
 
 struct CumsumParams {
   bool exclusive;
@@ -116,7 +97,7 @@ LoD levels_down_to(const Arg& x, int level) {
 
 }  // namespace
 
-std::vector<OpSchema> statistic_ops() { return {positions_op(), cumsum_op(), variance_op(), weighted_pool_op()}; }
+std::vector<OpSchema> statistic_ops() { return {cumsum_op(), variance_op(), weighted_pool_op()}; }
 
 Var sequence_lengths(const Arg& x, int level) {
   const LoD lod = levels_down_to(x, level);

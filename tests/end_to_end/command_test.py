@@ -187,6 +187,13 @@ class Run(ProgramTest):
         self.fails("run m.lodc --feed f.json --save m.lodc", "m.lodc", "is an input")
         self.assertEqual(Path("m.lodm").read_bytes(), before)
 
+    def test_profile(self):
+        result = self.call("lodc", *"run m.lodc --feed f.json --profile trace.json".split())
+        self.assertEqual(json.loads(result.stdout), {"loss": LOSS})
+        self.mentions(result.stderr, "m.lodc:5: segment_reduce", "mean of 1 runs")
+        events = json.loads(Path("trace.json").read_text())["traceEvents"]
+        self.assertEqual([event["name"] for event in events[:2]], ["checked_index", "segment_reduce"])
+
     def test_too_many_empty_lists_for_json(self):
         write("e.lodc", "y = fill_constant(shape=[3000000000000, 0])")
         self.fails("run e.lodc", "y", "too large for JSON")

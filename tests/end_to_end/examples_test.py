@@ -1,4 +1,4 @@
-"""examples/tagger and examples/seq2seq."""
+"""The examples of sequence models."""
 
 import os
 import re
@@ -10,6 +10,16 @@ from support import ProgramTest
 
 def accuracy(output):
     return float(re.search(r"test accuracy ([\d.]+)%", output)[1])
+
+
+class Genres(ProgramTest):
+    """A third of the made-up examples are of each genre."""
+
+    def test_documents(self):
+        self.assertGreater(accuracy(self.call("documents").stdout), 80)
+
+    def test_transformer(self):
+        self.assertGreater(accuracy(self.call("transformer").stdout), 80)
 
 
 class Tagger(ProgramTest):
