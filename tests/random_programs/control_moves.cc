@@ -94,7 +94,17 @@ Var scanned(Generator& g, const Var& x) {
   return g.one_of(g.chance(0.6) ? result.outputs : result.final_states);
 }
 
+/// Two scans that need nothing of each other, and so may run at once.
+Var scanned_twice(Generator& g, const Var& x) {
+  const Var first = scanned(g, x);
+  if (!first) return {};
+  const Var second = scanned(g, x);
+  if (g.same(first.dim(0), second.dim(0))) return first + g.conformed(second, first.type());
+  return g.local() ? first : first * g.average(second);
+}
+
 Var recurrent(Generator& g, const Var& x) {
+  if (g.chance(0.3)) return g.chance(0.5) ? bidirectional_gru(as_matrix(x), 2) : bidirectional_lstm(as_matrix(x), 2);
   const RecurrentOptions options{.reverse = g.chance(0.3), .peepholes = g.chance(0.3)};
   const int64_t size = 1 + g.below(3);
   return g.chance(0.5) ? gru(as_matrix(x), size, {.reverse = options.reverse})
@@ -138,10 +148,11 @@ std::vector<Move> control_moves() {
   using enum Needs;
   using enum Reach;
   return {
-      {4, floats, local, 1, called},         {4, floats, local, 1, branched},
-      {4, floats, local, 1, looped},         {2, rows, batch, 1, grown},
-      {10, sequences, local, 1, scanned},    {1, sequences, local, 0, recurrent},
-      {3, floats, batch, 0, differentiated}, {3, rows, batch, 1, remembered},
+      {4, floats, local, 1, called},           {4, floats, local, 1, branched},
+      {4, floats, local, 1, looped},           {2, rows, batch, 1, grown},
+      {10, sequences, local, 1, scanned},      {1, sequences, local, 0, recurrent},
+      {3, sequences, local, 1, scanned_twice}, {3, floats, batch, 0, differentiated},
+      {3, rows, batch, 1, remembered},
   };
 }
 

@@ -243,6 +243,13 @@ Var other_ids(Generator& g, const Var& ids) {
   return where(cast(ids, g.dtype) > 2.5, ids - 3, ids);
 }
 
+/// How often each id occurs: a sparse tensor of integers.
+Var counted(Generator& g, const Var& ids) {
+  const Var counts = scatter_rows(full_like(ids, 1), ids, vocabulary);
+  const Var share = g.chance(0.5) ? counts * scalar_like(counts, 2) : counts * 3 - counts;
+  return elementwise_min(share, scalar_like(counts, vocabulary - 1));
+}
+
 Var stopped(Generator& g, const Var& x) {
   g.stops_gradient();
   return stop_gradient(x);
@@ -279,6 +286,7 @@ std::vector<Move> dense_moves() {
       {3, rows, batch, 1, scattered},
       {2, rows, local, 2, classified},
       {2, ids, local, 1, other_ids},
+      {1, ids, batch, 1, counted},
       {1, floats, local, 1, stopped},
       {2, floats, batch, 1.3, [](Generator&, const Var& x) { return dropout(x, 0.25); }},
   };

@@ -55,7 +55,7 @@ class Generator : public Random {
  public:
   using Test = std::function<bool(const Var&)>;
 
-  Generator(uint64_t seed, DType dtype, RandomProgram& result);
+  Generator(uint64_t seed, DType float_type, RandomProgram& result);
   void build();
 
   const Builder b;
