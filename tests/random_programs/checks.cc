@@ -184,7 +184,8 @@ class Checks {
   void compare_gradients() {
     const RandomProgram precise = made_.feeds.dtype == f64 ? made_ : random_program(seed_, f64);
     const TensorMap feeds = batch_of(precise.feeds, random_examples(random_, precise.feeds, 3));
-    const GradientReport report = check_gradients(precise.forward, feeds, {.most_elements = 3});
+    // With the default step, rounding in a sum over thousands of outputs reaches the tolerance.
+    const GradientReport report = check_gradients(precise.forward, feeds, {.step = 1e-5, .most_elements = 3});
     require(report.failure.empty(), "{}", report.failure);
   }
 
