@@ -71,9 +71,14 @@ class ScanRewrite {
       set_outside(arguments_.steps[k], view(spec_.inputs.steps[k], type(arguments_.steps[k]).with_rows(items()).shape),
                   Varies::by_item);
     }
-    for (const OpDesc& op : body_.ops()) {
+    for (int position = 0; position < graph_->size(); ++position) {
+      const OpDesc& op = body_.ops()[position];
       Varies most = Varies::never;
       for (const VarId input : flatten(op.inputs)) most = std::max(most, varies(input));
+      // A level or extent that the body makes is unknown outside it.
+      for (const int other : graph_->dependencies(position)) {
+        if (!body_.ops()[other].new_levels.empty()) most = Varies::by_state;
+      }
       const bool invariant =
           most == Varies::never && !op.schema->can_fail() && op.new_levels.empty() && is_invariant(body_, op, rows_);
       if (!invariant) most = is_row_wise(body_, op, rows_) ? std::max(most, Varies::by_item) : Varies::by_state;

@@ -47,5 +47,15 @@ TEST_CASE("a branch may work out again an extent that its inputs have") {
   CHECK_CLOSE(value_of(y, {{"x", "[(1), (2, 3)]"_t}}), "[[1, 0], [4, 9]]"_t);
 }
 
+TEST_CASE("an op stays in a scan whose body makes its extent") {
+  Program program;
+  const Var x = Builder(program).data("x", f32, {}, 1);
+  const auto cell = [&](const ScanStep& step) {
+    const Padded padded = sequence_pad(x);
+    return CellResult{{step.states[0] + reduce_sum(sequence_mask(padded.length, padded.out.dim(1), f32))}};
+  };
+  CHECK_CLOSE(value_of(scan({x}, {zero_state(x, {})}, cell).final_states[0], {{"x", "[(1), (2, 3)]"_t}}), "[3, 6]"_t);
+}
+
 }  // namespace
 }  // namespace lodc::test
