@@ -51,9 +51,9 @@ TEST_CASE("each vector opcode agrees with <cmath>, out of range too") {
         for (int k = 0; k < count; ++k) {
           const auto exact = static_cast<float>(
               std::abs(wanted[k]) > std::numeric_limits<float>::max() ? wanted[k] * HUGE_VAL : wanted[k]);
-          const bool close =
-              std::isfinite(exact) &&
-              std::abs(got[k] - wanted[k]) <= 1e-6 * std::abs(wanted[k]) + (cancels ? 1e-7 * std::abs(wide_b[k]) : 0) + 1.2e-38;
+          const bool close = std::isfinite(exact) &&
+                             std::abs(got[k] - wanted[k]) <=
+                                 1e-6 * std::abs(wanted[k]) + (cancels ? 1e-7 * std::abs(wide_b[k]) : 0) + 1.2e-38;
           if (got[k] != exact && !(std::isnan(got[k]) && std::isnan(exact)) && !close)
             wrong = fmt::format("({}, {}) gives {}, not {}", a[k], b[k], got[k], wanted[k]);
         }
