@@ -8,12 +8,10 @@
 namespace lodc {
 namespace {
 
-/// An op that was kept has been moved from, and has no results left here.
-void forget_results(Program& program, const std::deque<OpDesc>& old) {
-  for (const OpDesc& dropped : old) {
-    for (const auto& slot : dropped.outputs) {
-      for (const VarId output : slot) program.forget(output);
-    }
+/// An op that has been moved from has none left.
+void forget_results(Program& program, const OpDesc& op) {
+  for (const auto& slot : op.outputs) {
+    for (const VarId output : slot) program.forget(output);
   }
 }
 
@@ -110,7 +108,7 @@ bool rewrite(Program& program, const RewriteRule& rule, std::optional<std::span<
   if (!rule) {
     std::deque<OpDesc> old = std::exchange(program.block().ops, {});
     for (const int position : order.value_or(all)) program.block().ops.push_back(std::move(old[position]));
-    forget_results(program, old);
+    for (const OpDesc& dropped : old) forget_results(program, dropped);
     return false;
   }
   Rewriter rewriter(program, program.ops().front());
@@ -121,16 +119,21 @@ bool rewrite(Program& program, const RewriteRule& rule, std::optional<std::span<
   for (const int position : order.value_or(all)) changed |= rewriter.visit(old[position], position, rule);
   for (Output& output : program.outputs) output.var = rewriter.resolve(output.var);
   for (Update& update : program.updates) update.value = rewriter.resolve(update.value);
-  forget_results(program, old);
+  for (const OpDesc& dropped : old) forget_results(program, dropped);
   return changed || program.var_count() != vars_before;
 }
 
 void keep_ops(Program& program, const std::vector<bool>& keep) {
-  std::vector<int> kept;
-  for (size_t position = 0; position < keep.size(); ++position) {
-    if (keep[position]) kept.push_back(static_cast<int>(position));
+  std::deque<OpDesc>& ops = program.block().ops;
+  size_t kept = 0;
+  for (size_t position = 0; position < ops.size(); ++position) {
+    if (!keep.at(position)) {
+      forget_results(program, ops[position]);
+    } else if (kept++ != position) {
+      ops[kept - 1] = std::move(ops[position]);
+    }
   }
-  if (kept.size() < keep.size()) rewrite(program, {}, kept);
+  ops.resize(kept);
 }
 
 }  // namespace lodc

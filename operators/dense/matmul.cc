@@ -16,7 +16,7 @@ bool is_irregular(const OpView& op) {
   const Type& y = op.input("Y");
   if (x.rank() != y.rank() || x.rank() < 2) return true;
   const auto alike = [](Dim a, Dim b) { return (a == 1) == (b == 1); };
-  return !std::ranges::equal(batch_of(x.shape), batch_of(y.shape), alike);
+  return !std::equal(x.shape.begin(), x.shape.end() - 2, y.shape.begin(), alike);
 }
 
 Var regular_product(const Var& x, const Var& y, const ProductParams& p) {

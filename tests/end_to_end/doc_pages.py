@@ -55,6 +55,13 @@ def compare(place, wanted, actual):
         sys.exit(f"{place} shows\n{wanted}\nbut the output is\n{actual}")
 
 
+def check_links(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`|^    [^\n]*", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+    broken = [link for link in re.findall(r"\]\(([^):#]+)[)#]", prose) if not (page.parent / link).exists()]
+    if broken:
+        sys.exit(f"{page} links to files that do not exist: {broken}")
+
+
 def run_commands(page, when=None):
     for block in blocks_of(page):
         if "file" in block.options:
@@ -79,6 +86,7 @@ def check_page(arguments):
         Path(f"line_{block.line}.lodc").write_text(block.text)
         output_of(["lodc", "shapes", f"line_{block.line}.lodc"])
     run_commands(page)
+    check_links(page)
 
 
 def install(build):
