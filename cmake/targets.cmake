@@ -46,6 +46,10 @@ function(lodc_configure_library)
     COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1> SKIP_PRECOMPILE_HEADERS ON
     # Scalable vectors cannot be array elements, and the oldest x86 set is not worth its build time.
     COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+  # GCC 12 can pass a value through an MMX register and not clear it, which turns the next long double into NaN.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -mno-mmx)
+  endif()
   target_precompile_headers(lodc PRIVATE
     <algorithm> <any> <cmath> <deque> <functional> <map> <memory> <optional> <span> <string> <unordered_map> <variant>
     <vector> <fmt/format.h> <fmt/ranges.h>)

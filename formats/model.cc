@@ -4,6 +4,7 @@
 
 #include <charconv>
 
+#include "lodc/formats/npz.h"
 #include "lodc/framework/base/names.h"
 #include "lodc/framework/graph/prune.h"
 #include "lodc/framework/text/parser.h"
@@ -112,7 +113,7 @@ void save_inference_model(const Path& path, const Program& program, const Scope&
 }
 
 LoadReport load_parameters(const Path& path, const Program& program, Scope& scope, const LoadOptions& options) {
-  Safetensors contents = read_safetensors(path, options.map);
+  Safetensors contents = path.extension() == ".npz" ? Safetensors{read_npz(path)} : read_safetensors(path, options.map);
   Scope loaded = scope;
   if (is_saved_model(contents)) {
     with_place(path.string(), [&] {

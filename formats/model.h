@@ -51,7 +51,7 @@ struct LoadReport {
   bool complete() const { return missing.empty() && mismatched.empty(); }
 };
 
-/// Loads by name what fits from a saved model or any safetensors file, converting between float types. If the file is
+/// Loads by name what fits from a saved model, safetensors or .npz, converting between float types. If the file is
 /// bad, `scope` is left as it was.
 [[nodiscard]] LoadReport load_parameters(const Path& path, const Program& program, Scope& scope,
                                          const LoadOptions& options = {});

@@ -103,7 +103,7 @@ class CommandLine {
     command.footer("Any command takes --plugin LIB, to load a shared library of ops and passes.");
     if (!takes_model) return command;
     command.add_option("MODEL", arguments_.model, "A program text or a saved model")->required();
-    command.add_option("--weights", arguments_.weights, "Load parameters by name from this safetensors file or model");
+    command.add_option("--weights", arguments_.weights, "Load parameters by name from a model, safetensors or .npz");
     add_list(command, "--shape", shapes_, "Pin a feed's shape: NAME=1,3,12,12")->each([this](const std::string& text) {
       add_shape(arguments_, text);
     });

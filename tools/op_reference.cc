@@ -70,11 +70,9 @@ std::string op_entry(const OpSchema& schema) {
 std::string op_reference() {
   std::string index =
       "# Op reference\n\n"
-      "`lodc ops` writes this page from the op schemas, and the tests run its examples. In a tensor, brackets are "
-      "axes\n"
-      "and parentheses are sequences; the type is f32 unless given. Each op has a C++ function of the same name, or "
-      "is\n"
-      "added with `append_op`. A composite op is replaced by other ops before it runs.\n\n"
+      "`lodc ops` writes this page from the op schemas, and the tests run its examples. In a tensor, brackets\n"
+      "are axes and parentheses are sequences; the type is f32 unless given. Most ops have a C++ function, and\n"
+      "`append_op` adds any. A composite op is replaced by other ops before it runs.\n\n"
       "| Family | Ops |\n|---|---|\n";
   std::vector<const OpSchema*> others = OpRegistry::global().all();
   std::string sections;

@@ -128,7 +128,8 @@ Hypotheses beam_decode(const std::vector<Var>& states, const BeamStep& step, con
     const Var limit = extent(builder, options.max_length);
     const auto goes_on = [&](const std::vector<Var>& carried) {
       const Search search = Search::of(carried);
-      return logical_and(search.length<limit, reduce_sum(cast(is_live(search.chosen, options), i64))> 0);
+      const Var any_live = reduce_sum(cast(is_live(search.chosen, options), i64)) > 0;
+      return logical_and(less_than(search.length, limit), any_live);
     };
     const auto pass = [&](const std::vector<Var>& carried) {
       return advance(Search::of(carried), step, options, outer).carried();

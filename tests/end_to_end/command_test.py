@@ -231,6 +231,11 @@ class Run(ProgramTest):
         self.assertEqual(set(self.lodc_json("run d.lodc --feed x.json")["y"]), {0, 4})
         self.assertEqual(set(self.lodc_json("run d.lodc --feed x.json --inference")["y"]), {3})
 
+    def test_weights_from_npz(self):
+        np.savez("w.npz", table=np.asfortranarray(TABLE * 2, np.float64))
+        found = self.lodc_json("run m.lodc --weights w.npz --fetch table")
+        self.assertEqual(found, {"table": (TABLE * 2).tolist()})
+
     def test_weights(self):
         for dtype in [np.float16, np.float32, np.float64]:
             write_safetensors("w.safetensors", table=(TABLE / 2).astype(dtype))
