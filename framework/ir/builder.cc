@@ -1,5 +1,6 @@
 #include "lodc/framework/ir/builder.h"
 
+#include <algorithm>
 #include <cmath>
 #include <unordered_map>
 

@@ -113,7 +113,7 @@ class Program : public ProgramAnchor {
 
   BlockId add_block(BlockId parent);
   /// Adds a feed, a parameter, state, or an argument of a sub-block.
-  VarId declare(VarDesc var);
+  VarId declare(VarDesc desc);
   /// Runs the op's shape rule, makes its results and adds it at the cursor. `names[slot]` is empty or names them all.
   const OpDesc& append(OpDesc op, const std::vector<std::vector<std::string>>& names = {});
   /// Makes an op's result a version of `name`: the next one, unless `name` ends in `#N`.

@@ -155,6 +155,7 @@ void scan_gradient(GradOpMaker& g) {
                              Dealer(in.whole).take(forward.inputs.whole.size())};
     arguments.states = steps.take(states);
     std::vector<Var> given;
+    given.reserve(seeds.size());
     for (const auto& place : seeds) given.push_back(place ? (*in.kinds()[place->first])[place->second] : Var());
     ScanParts<Var> out = arguments.deal(g.block_gradients(g.attr<BlockId>("body"), arguments.all(), given, wanted));
     for (size_t k = 0; k < states; ++k) out.states[k] = out.states[k] ? out.states[k] : in.states[k];

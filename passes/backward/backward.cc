@@ -1,5 +1,6 @@
 #include "lodc/passes/backward/backward.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "lodc/framework/base/names.h"

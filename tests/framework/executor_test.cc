@@ -69,7 +69,7 @@ TEST_CASE("a run that fails says why, changes nothing, and leaves the Executor s
   Executor executor(plan, scope, {.threads = 2});
   Executor control(plan, undisturbed, {.threads = 2});
   const auto rejects = [&](const TensorMap& feeds, std::initializer_list<std::string> parts) {
-    CHECK(missing_from(error_of([&] { executor.run(feeds); }), parts) == std::string());
+    CHECK_THAT(missing_from(error_of([&] { executor.run(feeds); }), parts), Catch::Matchers::Equals(""));
     CHECK(scope.tensors() == undisturbed.tensors());
     CHECK(executor.run(Trainer::batch())[0] == control.run(Trainer::batch())[0]);
     CHECK(scope.tensors() == undisturbed.tensors());

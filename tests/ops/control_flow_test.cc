@@ -50,7 +50,7 @@ TEST_CASE("a scan nests in another, over documents of sentences") {
   const TensorMap feeds{{"x", "f64[((4, 2), (), (1)), (), ((8))]"_t}};
   CHECK(run_both_ways(program, feeds) ==
         TensorMap{{"squares", "f64[((16, 16), (), (9)), (), ((64))]"_t}, {"ends", "f64[(4, 4, 3), (), (8)]"_t}});
-  CHECK(check_gradients(program, feeds).failure == std::string());
+  CHECK_THAT(check_gradients(program, feeds).failure, Catch::Matchers::Equals(""));
   CHECK(to_string(parse_program(to_string(program))) == to_string(program));
 }
 
@@ -71,7 +71,7 @@ TEST_CASE("a cell may attend over a context, look words up, and drop out") {
   std::mt19937 random(3);
   const TensorMap feeds{{"words", "i64[(1, 4), (), (0, 1, 2), (3)]"_t},
                         {"source", random_sequences(random, f64, {2, 1, 3, 0}, {3})}};
-  CHECK(check_gradients(program, feeds).failure == std::string());
+  CHECK_THAT(check_gradients(program, feeds).failure, Catch::Matchers::Equals(""));
   Adam().minimize(mean(square(hidden)));
   run_both_ways(program, feeds, {}, {}, 1e-9);
 }

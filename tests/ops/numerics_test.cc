@@ -35,7 +35,7 @@ TEST_CASE("each vector opcode agrees with <cmath>, out of range too") {
   on_each_target([&] {
     for (const int shift : {0, 1, 6, 23}) {
       std::vector<float> b = a;
-      std::ranges::rotate(b, b.begin() + shift);
+      std::rotate(b.begin(), b.begin() + shift, b.end());
       const std::vector<double> wide_a(a.begin(), a.end());
       const std::vector<double> wide_b(b.begin(), b.end());
       for (int opcode = 0; opcode < kernels::opcode_count; ++opcode) {
@@ -58,7 +58,7 @@ TEST_CASE("each vector opcode agrees with <cmath>, out of range too") {
             wrong = fmt::format("({}, {}) gives {}, not {}", a[k], b[k], got[k], wanted[k]);
         }
         INFO(fmt::format("opcode {}", opcode));
-        CHECK(wrong == std::string());
+        CHECK_THAT(wrong, Catch::Matchers::Equals(""));
       }
     }
   });

@@ -38,7 +38,8 @@ class Case {
     run_both_ways(with_gradients(f64), feeds(f64), {}, {}, f64_tolerance);
     run_both_ways(with_gradients(f32), feeds(f32), {}, {}, f32_tolerance);
     if (large_) return;
-    CHECK(check_gradients(precise, feeds(f64), {.wrt = wrt_, .most_elements = 32}).failure == std::string());
+    CHECK_THAT(check_gradients(precise, feeds(f64), {.wrt = wrt_, .most_elements = 32}).failure,
+               Catch::Matchers::Equals(""));
     INFO("second derivatives");
     const auto second_order = [&] {
       return check_gradients(with_gradients(f64), feeds(f64), {.wrt = wrt_, .most_elements = 12});
@@ -46,7 +47,7 @@ class Case {
     if (schema_.docs().first_order_only) {
       CHECK_FAILS(second_order(), "first-order");
     } else {
-      CHECK(second_order().failure == std::string());
+      CHECK_THAT(second_order().failure, Catch::Matchers::Equals(""));
     }
   }
 

@@ -95,6 +95,15 @@ TEST_CASE("a shared embedding's gradient never takes a table's worth of memory")
   }
 }
 
+TEST_CASE("a scatter that is scaled and subtracted goes straight into its table") {
+  const Program program = parse_program(R"(
+    feed rows: f32[n, 1] feed index: i64[n] feed table: f32[3, 1]
+    sparse = scatter_rows(rows, index, height=3) doubled = scale(sparse, scale=2) y = elementwise_sub(table, doubled))");
+  const TensorMap feeds{{"rows", "[[1], [2], [4]]"_t}, {"index", "i64[2, 0, 2]"_t}, {"table", "[[10], [20], [30]]"_t}};
+  CHECK(run_both_ways(program, feeds).at("y") == "[[6], [20], [20]]"_t);
+  CHECK(call_types(*compile(program)).back() == "scatter_rows");
+}
+
 TEST_CASE("a user can dump the program, switch a pass off, and add one") {
   const Program program = parse_program("feed x: f32[n] a = relu(x) b = relu(a) y = exp(b)");
   const auto drop_second_relu = [](Rewriter& r) {
