@@ -1,20 +1,18 @@
 #include "measure.h"
 
-#include <chrono>
+#include <hwy/targets.h>
+
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "memory.h"
+#include "timing.h"
 #include "workloads.h"
 
 namespace bench {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Clock = std::chrono::steady_clock;
-
-double milliseconds_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
 
 /// One feed from a batch, which is a list of documents, each a list of sentences.
 lodc::LoDTensor feed_from(const Json& batch, const lodc::VarDesc& feed) {
@@ -46,31 +44,24 @@ std::vector<lodc::TensorMap> read_batches(const std::string& path, const lodc::P
   return batches;
 }
 
-/// The median over passes of all the batches, after one that warms up. The peers are timed the same way.
-double milliseconds_per_batch(lodc::Executor& executor, const std::vector<lodc::TensorMap>& batches, double seconds) {
-  for (const lodc::TensorMap& feeds : batches) executor.run(feeds);
-  std::vector<double> passes;
-  for (const auto begin = Clock::now(); passes.size() < 3 || milliseconds_since(begin) < seconds * 1000;) {
-    const auto start = Clock::now();
-    for (const lodc::TensorMap& feeds : batches) executor.run(feeds);
-    passes.push_back(milliseconds_since(start) / static_cast<double>(batches.size()));
-  }
-  std::ranges::sort(passes);
-  return passes[passes.size() / 2];
+void limit_to_avx2() {
+  constexpr int64_t newer = HWY_AVX2 - 1;  // better targets have lower bits
+  const int64_t supported = hwy::SupportedTargets();
+  lodc::require((supported & HWY_AVX2) != 0, "this processor has no AVX2");
+  hwy::SetSupportedTargetsForTest(supported & ~newer);
 }
 
 }  // namespace
 
 std::string measure(const Settings& settings) {
-  std::vector<std::string> names;
-  for (const auto& entry : workloads()) names.push_back(entry.first);
-  lodc::require(workloads().contains(settings.workload), "the workloads are {}", fmt::join(names, ", "));
+  const bool training = settings.mode == "train";
+  lodc::require(!training || settings.servers == 1, "only one Executor at a time can train");
+  if (settings.avx2) limit_to_avx2();
   lodc::OpRegistry::global();  // filled once for the process, so no part of compiling a model
 
   const auto start = Clock::now();
   lodc::Program program;
-  const Network network = workloads().at(settings.workload)(lodc::Builder(program));
-  const bool training = settings.mode == "train";
+  const Network network = build_workload(settings.workload, lodc::Builder(program), settings.width);
   if (training) add_training(network.loss);
   const auto plan = compile(program, {.fetch = {training ? network.loss : network.prediction}, .inference = !training});
   Json row{{"workload", settings.workload}, {"mode", settings.mode}, {"compile_ms", milliseconds_since(start)}};
@@ -88,7 +79,14 @@ std::string measure(const Settings& settings) {
   const std::vector<lodc::TensorMap> batches = read_batches(settings.batches, program);
   for (int step = 0; step < settings.losses; ++step)
     row["losses"].push_back(executor.run(batches[step % batches.size()])[0].item());
-  if (settings.losses == 0) row["ms"] = milliseconds_per_batch(executor, batches, settings.seconds);
+  if (settings.memory) {
+    const MemoryUse use = memory_use(plan, scope, batches, settings.threads);
+    row.update({{"arena", use.arena}, {"live", use.live}});
+    if (use.added) row["added"] = *use.added;
+  } else if (settings.losses == 0) {
+    const Timing timing = time_batches(plan, scope, batches, settings);
+    row.update({{"ms", timing.median}, {"mean_ms", timing.mean}});
+  }
   if (settings.profile) {
     lodc::Profile profile;
     lodc::Executor profiled(plan, scope, {.threads = settings.threads, .profile = &profile});

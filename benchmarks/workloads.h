@@ -2,7 +2,6 @@
 
 #include <lodc/lodc.h>
 
-#include <map>
 #include <string>
 
 namespace bench {
@@ -13,7 +12,8 @@ struct Network {
   lodc::Var loss;
 };
 
-const std::map<std::string, Network (*)(const lodc::Builder&)>& workloads();
+/// `width` is that of the embedding, and every other width follows it. 0 takes the workload's usual one.
+Network build_workload(const std::string& name, const lodc::Builder& b, int64_t width);
 
 /// Adds SGD on the embedding and Adam on every other parameter, as the peers have.
 void add_training(const lodc::Var& loss);
