@@ -1,15 +1,17 @@
 """Runs lodc's programs on the batches that the peers get."""
 
 import json
+import os
 import subprocess
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import workloads as w
 
-PROGRAMS = Path(__file__).parents[2] / "build/bin"
+BUILD = Path(__file__).resolve().parents[2] / "build"
+PROGRAMS = Path(os.environ.get("LODC_PROGRAMS", BUILD / "bin"))
+CORES = sorted(os.sched_getaffinity(0))
 
 
 def output_of(*command: object, env: dict[str, str] | None = None) -> str:
@@ -18,8 +20,10 @@ def output_of(*command: object, env: dict[str, str] | None = None) -> str:
     ).stdout
 
 
-def bench(name: str, mode: str, batches: list[w.Batch], *flags: object) -> dict[str, Any]:
+def bench(case: w.Case, *flags: object) -> dict[str, Any]:
+    flags += ("--mode", case.mode, "--width", case.width, "--threads", case.threads, *["--avx2"] * case.avx2)
+    env = os.environ | ({"ONEDNN_MAX_CPU_ISA": "AVX2"} if case.avx2 else {})
     with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as file:
-        file.writelines(json.dumps(batch, default=asdict) + "\n" for batch in batches)
+        file.write(w.json_lines(w.batches(case)))
         file.flush()
-        return json.loads(output_of(PROGRAMS / "lodc-bench", name, "--mode", mode, "--batches", file.name, *flags))
+        return json.loads(output_of(PROGRAMS / "lodc-bench", case.name, "--batches", file.name, *flags, env=env))

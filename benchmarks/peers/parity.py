@@ -3,7 +3,6 @@
 The models here go one sentence at a time and share no code with lodc or with the timed peers.
 """
 
-import argparse
 import json
 import sys
 import tempfile
@@ -14,6 +13,7 @@ import torch
 import torch.nn.functional as F
 import workloads as w
 from lodc_side import PROGRAMS, bench, output_of
+from options import parser_for
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -129,10 +129,10 @@ def lodc_results(name: str, model: Path, batch: w.Batch, fetch: list[str]) -> di
     return dict(np.load(result_file))
 
 
-def differences(name: str, batches: list[w.Batch], folder: Path) -> tuple[float, float, float]:
+def differences(case: w.Case, folder: Path) -> tuple[float, float, float]:
     """The largest of the scores, of any gradient, and of the losses."""
-    model = folder / "model.lodm"
-    losses = bench(name, "train", batches, "--save", model, "--losses", STEPS)["losses"]
+    name, batches, model = case.name, w.batches(case), folder / "model.lodm"
+    losses = bench(case, "--save", model, "--losses", STEPS)["losses"]
     reference = Reference(name, load_file(model))
     ours = lodc_results(name, model, batches[0], ["scores", *(f"{key}@GRAD" for key in reference.p)])
     dense = torch.optim.Adam([p for key, p in reference.p.items() if key != "table.w"])
@@ -154,16 +154,13 @@ def differences(name: str, batches: list[w.Batch], folder: Path) -> tuple[float,
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=w.NAMES)
-    parser.add_argument("--data", type=Path, default=w.DEFAULT_DATA)
-    args = parser.parse_args()
+    args = parser_for(__doc__).parse_args()
     torch.set_num_threads(1)
     print(f"| Workload | Scores | Gradients | {STEPS} losses |\n|---|---|---|---|")
     failed = False
     for name in args.names:
         with tempfile.TemporaryDirectory() as folder:
-            gaps = differences(name, w.batches(name, "train", args.data, STEPS), Path(folder))
+            gaps = differences(w.Case(name, "train", args.data, STEPS), Path(folder))
         print(f"| {name} | {' | '.join(f'{gap:.1e}' for gap in gaps)} |", flush=True)
         failed |= not all(gap <= TOLERANCE for gap in gaps)
     sys.exit(f"a difference is above {TOLERANCE}" if failed else 0)
