@@ -13,3 +13,4 @@ set_target_properties(heap-counter PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<TARGET_
 lodc_target_defaults(heap-counter)
 
 lodc_add_program(lodc-scale scale.cc)
+add_subdirectory(sweep)
