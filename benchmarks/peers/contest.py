@@ -1,6 +1,5 @@
 """Times one case: heats pick each peer's best forms, and then those and lodc take turns on all the batches."""
 
-import math
 import statistics
 import sys
 from collections.abc import Iterable
@@ -11,6 +10,7 @@ from lodc_side import bench
 from peer_side import Entrant, entrants
 
 HEAT_BATCHES = 4
+FINALISTS = 2
 CLOSE = 1.25  # a heat is too short to tell apart times nearer than this
 HOPELESS = 3  # a form this far behind on every core is not tried on one
 
@@ -20,7 +20,7 @@ class Effort:
     heat_seconds: float = 0.1
     seconds: float = 0.25
     rounds: int = 3
-    every_peer: bool = True  # otherwise a peer that is far behind in the heats goes no further
+    every_peer: bool = True  # otherwise only the best of them all is wanted
 
 
 @dataclass
@@ -41,34 +41,44 @@ class Result:
         return self.peers[self.best_peer] / self.lodc
 
 
-def run_heats(peer: str, case: w.Case, seconds: float) -> dict[Entrant, float]:
+def rivals(entrant: Entrant, times: dict[Entrant, float], effort: Effort) -> list[Entrant]:
+    """Those that it must keep up with, the fastest first."""
+    others = (other for other in times if other.peer == entrant.peer or not effort.every_peer)
+    return sorted(others, key=times.__getitem__)
+
+
+def run_heats(case: w.Case, peers: Iterable[str], effort: Effort) -> dict[Entrant, float]:
     short = replace(case, count=min(case.count, HEAT_BATCHES))
+    field = [entrant for peer in peers for entrant in entrants(peer, case)]
     times: dict[Entrant, float] = {}
-    for entrant in entrants(peer, case):
-        wide = {other.form: ms for other, ms in times.items() if other.threads > entrant.threads}
-        if not wide or wide[entrant.form] < HOPELESS * min(wide.values()):
-            times[entrant] = entrant.milliseconds(short, seconds, passes=1)
+    for entrant in sorted(field, key=lambda entrant: -entrant.threads):
+        wide = [ms for other, ms in times.items() if (other.peer, other.form) == (entrant.peer, entrant.form)]
+        if not wide or wide[0] < HOPELESS * times[rivals(entrant, times, effort)[0]]:
+            times[entrant] = entrant.milliseconds(short, effort.heat_seconds, passes=1)
     return times
 
 
-def leaders(times: dict[Entrant, float]) -> list[Entrant]:
-    ranked = sorted(times, key=times.__getitem__)
-    return [entrant for entrant in ranked[:2] if times[entrant] <= CLOSE * times[ranked[0]]]
+def finalists(heats: dict[Entrant, float], effort: Effort) -> list[Entrant]:
+    """The fastest first."""
+
+    def qualifies(entrant: Entrant) -> bool:
+        ranked = rivals(entrant, heats, effort)
+        return entrant in ranked[:FINALISTS] and heats[entrant] <= CLOSE * heats[ranked[0]]
+
+    return sorted(filter(qualifies, heats), key=heats.__getitem__)
 
 
 def contest(case: w.Case, peers: Iterable[str], effort: Effort) -> Result | None:
     """None if none of those peers can run the case."""
-    by_peer = [run_heats(peer, case, effort.heat_seconds) for peer in peers]
-    heats = {entrant: ms for times in by_peer for entrant, ms in times.items()}
+    heats = run_heats(case, peers, effort)
     if not heats:
         return None
-    limit = math.inf if effort.every_peer else CLOSE * min(heats.values())
-    rounds: dict[Entrant, list[float]] = {e: [] for times in by_peer for e in leaders(times) if heats[e] <= limit}
+    rounds: dict[Entrant, list[float]] = {entrant: [] for entrant in finalists(heats, effort)}
     ours = []
     for _ in range(effort.rounds):
         ours.append(bench(case, "--seconds", effort.seconds, "--passes", 1)["ms"])
-        for entrant in sorted(rounds, key=heats.__getitem__):  # the closest rival right after lodc
-            rounds[entrant].append(entrant.milliseconds(case, effort.seconds, passes=1))
+        for entrant, times in rounds.items():
+            times.append(entrant.milliseconds(case, effort.seconds, passes=1))
     result = Result(
         case,
         statistics.median(ours),
