@@ -23,9 +23,9 @@
   X(tanh,       1, false, std::tanh(a),                             tanh(a))                               \
   X(sigmoid,    1, false, 1 / (1 + std::exp(-a)),                   sigmoid(a))                            \
   X(erf,        1, false, std::erf(a),                              erf(a))                                \
-  X(sin,        1, false, std::sin(a),                              by_lane<Opcode::sin>(a, a))            \
-  X(cos,        1, false, std::cos(a),                              by_lane<Opcode::cos>(a, a))            \
-  X(pow,        2, false, std::pow(a, b),                           by_lane<Opcode::pow>(a, b))            \
+  X(sin,        1, false, std::sin(a),                              sin(a))                                \
+  X(cos,        1, false, std::cos(a),                              cos(a))                                \
+  X(pow,        2, false, std::pow(a, b),                           pow(a, b))                             \
   X(less,       2, true,  a < b,                                    truth(Lt(a, b)))                       \
   X(less_equal, 2, true,  a <= b,                                   truth(Le(a, b)))                       \
   X(equal,      2, true,  a == b,                                   truth(Eq(a, b)))                       \

@@ -112,7 +112,7 @@ HWY_INLINE V erf(V x) {
   return IfThenElse(Gt(Abs(x), splat(3.85F)), CopySign(splat(1), x), clamp(Div(Mul(bounded, top), bottom), 1));
 }
 
-/// For functions too rare to be worth a vector form.
+/// For arguments too rare to be worth a vector form.
 template <Opcode Code>
 HWY_INLINE V by_lane(V a, V b) {
   float left[lanes];
@@ -121,6 +121,41 @@ HWY_INLINE V by_lane(V a, V b) {
   StoreU(b, d, right);
   for (int64_t k = 0; k < lanes; ++k) left[k] = apply_scalar<Code>(left[k], right[k], 0.0F);
   return LoadU(d, left);
+}
+
+/// Highway's sine and cosine lose accuracy on larger angles.
+HWY_INLINE bool all_small_angles(V x) { return AllTrue(d, Lt(Abs(x), splat(HWY_NATIVE_FMA ? 39000 : 100))); }
+
+HWY_NOINLINE inline V sin(V x) { return all_small_angles(x) ? Sin(d, x) : by_lane<Opcode::sin>(x, x); }
+HWY_NOINLINE inline V cos(V x) { return all_small_angles(x) ? Cos(d, x) : by_lane<Opcode::cos>(x, x); }
+
+HWY_NOINLINE inline V pow(V a, V b) {
+#if HWY_HAVE_FLOAT64
+  if (AllTrue(d, And(IsFinite(a), IsFinite(b)))) {
+    // In double, because an error in b log(a) is as large a share of the result.
+    const CappedTag<double, max_lanes / 2> wide;
+    const Rebind<float, decltype(wide)> half;
+    float bases[lanes];
+    float exponents[lanes];
+    StoreU(Abs(a), d, bases);
+    StoreU(b, d, exponents);
+    for (size_t k = 0; k < lanes; k += MaxLanes(wide)) {
+      const auto base = PromoteTo(wide, LoadU(half, bases + k));
+      const auto logarithm = IfThenElse(Eq(base, Zero(wide)), Set(wide, -1e100), Log(wide, base));
+      const auto product = Mul(logarithm, PromoteTo(wide, LoadU(half, exponents + k)));
+      const auto bounded = Max(Min(product, Set(wide, 200)), Set(wide, -200));
+      StoreU(DemoteTo(half, Exp(wide, bounded)), half, bases + k);
+      StoreU(DemoteTo(half, bounded), half, exponents + k);
+    }
+    // Not every instruction set overflows as it narrows.
+    const V size = IfThenElse(Gt(LoadU(d, exponents), splat(88.72284F)), splat(infinity), LoadU(d, bases));
+    const Mask<D> whole = Eq(Floor(b), b);
+    const V halved = Mul(b, splat(0.5F));
+    const V result = IfThenElse(AndNot(Eq(Floor(halved), halved), whole), CopySign(size, a), size);
+    return IfThenElse(AndNot(whole, Lt(a, Zero(d))), splat(std::numeric_limits<float>::quiet_NaN()), result);
+  }
+#endif
+  return by_lane<Opcode::pow>(a, b);
 }
 
 }  // namespace lodc::kernels::HWY_NAMESPACE
