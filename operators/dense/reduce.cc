@@ -1,3 +1,4 @@
+#include <bit>
 #include <numeric>
 
 #include "lodc/operators/op_support.h"
@@ -82,6 +83,27 @@ T fold_all(const Machine<T>& machine, Fold fold, std::span<const T> x) {
   return kernels::reference::fold(fold, parts.data(), count);
 }
 
+/// Up to this width, a tall matrix has too few blocks of columns to share out.
+constexpr int64_t narrow_columns = 256;
+
+/// Folds bands of rows apart, and then their results. The bands do not depend on the thread count.
+template <class T>
+void fold_narrow(const Machine<T>& machine, Fold fold, const T* x, int64_t count, int64_t width, T* out) {
+  constexpr int most_bands = 8;
+  alignas(64) std::array<T, most_bands * narrow_columns> parts;
+  const int64_t work = count * width / 2;
+  const int64_t bands = std::bit_floor<uint64_t>(useful_threads(most_bands, work));
+  if (bands == 1) return machine.rows.fold_rows(fold, {x, count, width, width}, 1, out);
+  machine.parallel_for(bands, work, [&](int64_t begin, int64_t end) {
+    for (int64_t band = begin; band < end; ++band) {
+      const int64_t first = count * band / bands;
+      machine.rows.fold_rows(fold, {x + first * width, count * (band + 1) / bands - first, width, width}, 1,
+                             &parts[band * narrow_columns]);
+    }
+  });
+  machine.rows.fold_rows(fold, {parts.data(), bands, width, narrow_columns}, 1, out);
+}
+
 template <class T>
 void reduce_kernel(const KernelContext& k, const Machine<T>& machine) {
   const ReduceParams p = k.params<ReduceParams>();
@@ -95,6 +117,8 @@ void reduce_kernel(const KernelContext& k, const Machine<T>& machine) {
     std::fill_n(out, outer * inner, kernels::identity<T>(p.fold));
   } else if (outer == 1 && inner == 1) {
     *out = fold_all(machine, p.fold, x.values<T>());
+  } else if (outer == 1 && inner <= narrow_columns && machine.device == Device::cpu) {
+    fold_narrow(machine, p.fold, in, count, inner, out);
   } else if (outer == 1) {
     constexpr int64_t block = 128;
     machine.parallel_for((inner + block - 1) / block, x.numel() / 2, [&](int64_t begin, int64_t end) {

@@ -65,7 +65,9 @@ OpSchema sort_order_op() {
         if (out.numel() == 0) return;
         const int64_t size = x.dim(-1);
         const int64_t count = out.dim(-1);
-        const auto order = k.params<bool>() ? kernels::sort_order<true, T> : kernels::sort_order<false, T>;
+        auto order = k.params<bool>() ? kernels::sort_order<true, T> : kernels::sort_order<false, T>;
+        if (machine.device == Device::cpu)
+          order = k.params<bool>() ? kernels::packed_sort_order<true, T> : kernels::packed_sort_order<false, T>;
         machine.parallel_for(out.numel() / count, x.numel() * 8 + out.numel() * 200, [&](int64_t begin, int64_t end) {
           for (int64_t row = begin; row < end; ++row)
             order(x.data<T>() + row * size, size, count, out.data<int64_t>() + row * count);

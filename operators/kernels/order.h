@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "lodc/operators/kernels/row_kernels.h"
@@ -35,6 +36,59 @@ void sort_order(const T* x, int64_t size, int64_t count, int64_t* out) {
   std::sort(out, out + count, before);
 }
 
+/// Sorts numbers that all differ. No branch depends on a comparison, since half of those would be mispredicted.
+inline void sort_distinct(int64_t* keys, int64_t size, int depth) {
+  constexpr int64_t few = 12;
+  for (; size > few; --depth) {
+    if (depth == 0) return std::sort(keys, keys + size);  // the pivots have been unlucky
+    int64_t* const samples[] = {keys + size / 4, keys + size / 2, keys + size - size / 4};
+    const int64_t pivot =
+        std::max(std::min(*samples[0], *samples[1]), std::min(std::max(*samples[0], *samples[1]), *samples[2]));
+    int64_t below = 0;
+    for (int64_t k = 0; k < size; ++k) {
+      const int64_t key = keys[k];
+      keys[k] = keys[below];
+      keys[below] = key;
+      below += key < pivot ? 1 : 0;
+    }
+    sort_distinct(keys, below, depth - 1);
+    keys += below;
+    size -= below;
+  }
+  for (int64_t k = 1; k < size; ++k) {
+    int64_t carried = keys[k];
+    for (int64_t j = 0; j < k; ++j) {
+      const int64_t key = keys[j];
+      keys[j] = std::min(key, carried);
+      carried = std::max(key, carried);
+    }
+    keys[k] = carried;
+  }
+}
+
+/// An integer that orders as `ranks_before` orders `x`.
+inline int32_t rank_key(int32_t x) { return x; }
+inline int32_t rank_key(float x) {
+  const auto magnitude = std::bit_cast<int32_t>(std::abs(x));
+  const int32_t sign = std::bit_cast<int32_t>(x) >> 31;
+  return is_nan(x) ? std::numeric_limits<int32_t>::max() : (magnitude ^ sign) - sign;
+}
+
+/// `sort_order` by another method where all the values are kept and a value fits in one word with its position.
+template <bool Descending, class T>
+void packed_sort_order(const T* x, int64_t size, int64_t count, int64_t* out) {
+  if constexpr (sizeof(T) == 4) {
+    constexpr int64_t positions = int64_t{1} << 32;
+    if (count == size && size <= positions) {
+      for (int64_t k = 0; k < size; ++k) out[k] = (Descending ? ~rank_key(x[k]) : rank_key(x[k])) * positions + k;
+      sort_distinct(out, size, 2 * static_cast<int>(std::bit_width(static_cast<uint64_t>(size))));
+      for (int64_t k = 0; k < size; ++k) out[k] &= positions - 1;
+      return;
+    }
+  }
+  sort_order<Descending>(x, size, count, out);
+}
+
 /// The position of the first NaN, or else of the first maximum, of at least one value.
 template <class T>
 int64_t first_maximum(const RowKernels<T>& kernels, const T* x, int64_t count) {
@@ -48,14 +102,33 @@ inline constexpr int64_t running_columns = 64;
 template <class T>
 void running_totals(const Rows<T>& rows, bool exclusive, T* out) {
   using Total = reference::Total<T>;
-  Total totals[running_columns];
-  std::fill_n(totals, rows.width, Total{0});
-  for (int64_t k = 0; k < rows.count; ++k) {
-    for (int64_t c = 0; c < rows.width; ++c) {
-      const Total before = totals[c];
-      totals[c] = reference::fold_pair<Total>(Fold::sum, before, rows.data[k * rows.stride + c]);
-      out[k * rows.stride + c] = static_cast<T>(exclusive ? before : totals[c]);
+  // A fixed number of columns, all read before any is written, which lets the compiler use vectors.
+  const auto advance = [x = rows.data, exclusive, out]<int Columns>(Total* totals, int64_t at) {
+    T before[Columns];
+    T after[Columns];
+    for (int c = 0; c < Columns; ++c) {
+      before[c] = static_cast<T>(totals[c]);
+      totals[c] = reference::fold_pair<Total>(Fold::sum, totals[c], x[at + c]);
+      after[c] = static_cast<T>(totals[c]);
     }
+    if (exclusive) {
+      for (int c = 0; c < Columns; ++c) out[at + c] = before[c];
+    } else {
+      for (int c = 0; c < Columns; ++c) out[at + c] = after[c];
+    }
+  };
+  const int64_t count = rows.count, width = rows.width, stride = rows.stride;
+  if (width == 1) {  // the total can stay in a register
+    Total total = 0;
+    for (int64_t k = 0; k < count; ++k) advance.template operator()<1>(&total, k * stride);
+    return;
+  }
+  Total totals[running_columns];
+  std::fill_n(totals, width, Total{0});
+  for (int64_t k = 0; k < count; ++k) {
+    int64_t c = 0;
+    for (; c + 4 <= width; c += 4) advance.template operator()<4>(totals + c, k * stride + c);
+    for (; c < width; ++c) advance.template operator()<1>(totals + c, k * stride + c);
   }
 }
 

@@ -4,29 +4,32 @@
 
 #include <algorithm>
 
-#include "lodc/operators/kernels/row_kernels.h"
+#include "lodc/operators/kernels/order.h"
 
 namespace lodc::kernels {
 
 /// Running totals down `count` rows, or up them. `exclusive` leaves each row out of its own. `out` may be `x`.
 template <class T>
 void cumulate_rows(const T* x, int64_t count, int64_t width, bool exclusive, bool reverse, T* out) {
-  using Total = reference::Total<T>;
-  constexpr int64_t block = 64;
-  for (int64_t first = 0; first < width; first += block) {
-    const int64_t columns = std::min(block, width - first);
-    Total totals[block];
-    std::fill_n(totals, columns, Total{0});
-    for (int64_t step = 0; step < count; ++step) {
-      const int64_t at = (reverse ? count - 1 - step : step) * width + first;
-      for (int64_t c = 0; c < columns; ++c) {
-        const Total before = totals[c];
-        totals[c] = reference::fold_pair<Total>(Fold::sum, before, x[at + c]);
-        out[at + c] = static_cast<T>(exclusive ? before : totals[c]);
-      }
-    }
+  for (int64_t column = 0; count > 0 && column < width; column += running_columns) {
+    const int64_t first = (reverse ? count - 1 : 0) * width + column;
+    running_totals<T>({x + first, count, std::min(running_columns, width - column), reverse ? -width : width},
+                      exclusive, out + first);
   }
 }
+
+/// The sum of the rows, each times its weight. There is no index.
+template <class T>
+void weighted_sum(const Rows<T>& rows, const T* weights, T* out) {
+  for (int64_t c = 0; c < rows.width; ++c) {
+    double total = 0;
+    for (int64_t k = 0; k < rows.count; ++k) total += rows.data[k * rows.stride + c] * weights[k];
+    out[c] = static_cast<T>(total);
+  }
+}
+
+/// The same in vector code.
+void vector_weighted_sum(const Rows<float>& rows, const float* weights, float* out);
 
 /// For each column, the best `kept` of the rows from `begin` up to `end`, best first. `heap` has room for `kept`.
 template <class T>

@@ -1,6 +1,7 @@
 #include "lodc/operators/kernels/vector_kernels.h"
 
 #include "lodc/operators/kernels/norms.h"
+#include "lodc/operators/kernels/sequence.h"
 
 #ifdef __SSE__
 #include <xmmintrin.h>
@@ -61,42 +62,56 @@ HWY_INLINE V fold_pair(V a, V b) {
   return Kind == Fold::max ? larger(b, a) : smaller(b, a);
 }
 
-template <Fold Kind>
-HWY_INLINE float fold_lanes(V x) {
-  if constexpr (Kind == Fold::sum) return GetLane(SumOfLanes(d, x));
-  if (!AllFalse(d, nan_lanes(x))) return std::numeric_limits<float>::quiet_NaN();
-  return GetLane(Kind == Fold::max ? MaxOfLanes(d, x) : MinOfLanes(d, x));
-}
+HWY_INLINE float sum_lanes(V x) { return GetLane(SumOfLanes(d, x)); }
 
 /// Long sums go in blocks of this many terms, so that rounding error does not grow with the length.
 constexpr int64_t block_terms = 256;
 
-template <Fold Kind>
-float fold_as(const float* x, int64_t count) {
+float sum(const float* x, int64_t count) {
   constexpr int chains = 4;
-  constexpr float start = identity<float>(Kind);
-  double total = start;
+  double total = 0;
   for (int64_t k = 0; k < count;) {
     const int64_t end = std::min(count, k + block_terms * chains * lanes);
-    V parts[chains] = {splat(start), splat(start), splat(start), splat(start)};
+    V parts[chains] = {Zero(d), Zero(d), Zero(d), Zero(d)};
     for (; k + chains * lanes <= end; k += chains * lanes) {
-      for (int j = 0; j < chains; ++j) parts[j] = fold_pair<Kind>(parts[j], LoadU(d, x + k + j * lanes));
+      for (int j = 0; j < chains; ++j) parts[j] = Add(parts[j], LoadU(d, x + k + j * lanes));
     }
-    for (; k < end; k += lanes) parts[0] = fold_pair<Kind>(parts[0], load_or(x + k, end - k, start));
-    const V all = fold_pair<Kind>(fold_pair<Kind>(parts[0], parts[1]), fold_pair<Kind>(parts[2], parts[3]));
-    total = reference::fold_pair<double>(Kind, total, fold_lanes<Kind>(all));
+    for (; k < end; k += lanes) parts[0] = Add(parts[0], load_or(x + k, end - k, 0));
+    total += sum_lanes(Add(Add(parts[0], parts[1]), Add(parts[2], parts[3])));
   }
   return static_cast<float>(total);
 }
 
-float fold(Fold kind, const float* x, int64_t count) {
-  if (kind == Fold::sum) return fold_as<Fold::sum>(x, count);
-  return kind == Fold::max ? fold_as<Fold::max>(x, count) : fold_as<Fold::min>(x, count);
+/// The processor's own maximum is fast, but may drop a NaN. Magnitudes as integers tell whether there was one.
+template <Fold Kind>
+float extreme(const float* x, int64_t count) {
+  const RebindToSigned<D> ints;
+  V best[2] = {splat(identity<float>(Kind)), splat(identity<float>(Kind))};
+  Vec<decltype(ints)> largest[2] = {Zero(ints), Zero(ints)};
+  const auto take = [&](int chain, V value) HWY_ATTR {
+    best[chain] = Kind == Fold::max ? Max(best[chain], value) : Min(best[chain], value);
+    largest[chain] = Max(largest[chain], BitCast(ints, Abs(value)));
+  };
+  int64_t k = 0;
+  for (; k + 2 * lanes <= count; k += 2 * lanes) {
+    take(0, LoadU(d, x + k));
+    take(1, LoadU(d, x + k + lanes));
+  }
+  for (; k < count; k += lanes) take(0, load_or(x + k, count - k, identity<float>(Kind)));
+  if (!AllFalse(d, nan_lanes(BitCast(d, Max(largest[0], largest[1]))))) return std::numeric_limits<float>::quiet_NaN();
+  return GetLane(Kind == Fold::max ? MaxOfLanes(d, Max(best[0], best[1])) : MinOfLanes(d, Min(best[0], best[1])));
 }
 
-/// Folds `Vectors` vectors' worth of columns, held in registers. Only a single vector may be partial.
-template <Fold Kind, int Vectors>
-HWY_INLINE void fold_columns(const Rows<float>& rows, int64_t first, float scale, float* out) {
+float fold(Fold kind, const float* x, int64_t count) {
+  if (kind == Fold::sum) return sum(x, count);
+  return kind == Fold::max ? extreme<Fold::max>(x, count) : extreme<Fold::min>(x, count);
+}
+
+/// Folds `Vectors` vectors' worth of columns, held in registers. Only a single vector may be partial. Each row is first
+/// multiplied by its weight, if those are given.
+template <Fold Kind, int Vectors, class... Weights>
+HWY_INLINE void fold_columns(const Rows<float>& rows, int64_t first, float scale, float* out,
+                             const Weights*... weights) {
   const int64_t width = Vectors == 1 ? rows.width - first : lanes;
   V totals[Vectors];
   for (V& total : totals) total = splat(identity<float>(Kind));
@@ -106,25 +121,32 @@ HWY_INLINE void fold_columns(const Rows<float>& rows, int64_t first, float scale
     for (const int64_t end = std::min(rows.count, k + block_terms); k < end; ++k) {
       const float* row = rows.row(k);
       if (row == nullptr) continue;
-      for (int j = 0; j < Vectors; ++j)
-        parts[j] = fold_pair<Kind>(parts[j], load_or(row + first + j * lanes, width, 0));
+      for (int j = 0; j < Vectors; ++j) {
+        V value = load_or(row + first + j * lanes, width, 0);
+        ((value = Mul(value, splat(weights[k]))), ...);
+        parts[j] = fold_pair<Kind>(parts[j], value);
+      }
     }
     for (int j = 0; j < Vectors; ++j) totals[j] = fold_pair<Kind>(totals[j], parts[j]);
   }
   for (int j = 0; j < Vectors; ++j) store_up_to(Mul(totals[j], splat(scale)), out + first + j * lanes, width);
 }
 
-template <Fold Kind>
-void fold_rows_as(const Rows<float>& rows, float scale, float* out) {
+template <Fold Kind, class... Weights>
+void fold_rows_as(const Rows<float>& rows, float scale, float* out, const Weights*... weights) {
   int64_t first = 0;
-  for (; first + 8 * lanes <= rows.width; first += 8 * lanes) fold_columns<Kind, 8>(rows, first, scale, out);
-  for (; first + 3 * lanes <= rows.width; first += 3 * lanes) fold_columns<Kind, 3>(rows, first, scale, out);
-  for (; first < rows.width; first += lanes) fold_columns<Kind, 1>(rows, first, scale, out);
+  for (; first + 8 * lanes <= rows.width; first += 8 * lanes)
+    fold_columns<Kind, 8>(rows, first, scale, out, weights...);
+  for (; first + 3 * lanes <= rows.width; first += 3 * lanes)
+    fold_columns<Kind, 3>(rows, first, scale, out, weights...);
+  for (; first < rows.width; first += lanes) fold_columns<Kind, 1>(rows, first, scale, out, weights...);
 }
 
 void fold_rows(Fold kind, const Rows<float>& rows, float scale, float* out) {
+  if (rows.width == 1 && rows.stride == 1 && rows.index == nullptr)
+    return void(*out = fold(kind, rows.data, rows.count) * scale);
   if (kind == Fold::sum) return fold_rows_as<Fold::sum>(rows, scale, out);
-  (kind == Fold::max ? fold_rows_as<Fold::max> : fold_rows_as<Fold::min>)(rows, scale, out);
+  kind == Fold::max ? fold_rows_as<Fold::max>(rows, scale, out) : fold_rows_as<Fold::min>(rows, scale, out);
 }
 
 void argmax_rows(const Rows<float>& rows, int64_t first, int64_t* out) {
@@ -155,7 +177,7 @@ void add_scaled(const float* x, float scale, int64_t count, float* out) {
 }
 
 void softmax(const float* x, int64_t count, bool logarithm, float* out) {
-  const V top = splat(fold_as<Fold::max>(x, count));
+  const V top = splat(extreme<Fold::max>(x, count));
   double total = 0;
   for (int64_t k = 0; k < count;) {
     V part = Zero(d);
@@ -165,10 +187,10 @@ void softmax(const float* x, int64_t count, bool logarithm, float* out) {
       part = Add(part, power);
       store_up_to(logarithm ? shifted : power, out + k, count - k);
     }
-    total += fold_lanes<Fold::sum>(part);
+    total += sum_lanes(part);
   }
-  const V sum = splat(static_cast<float>(total));
-  const V correction = logarithm ? log(sum) : Div(splat(1), sum);
+  const V all = splat(static_cast<float>(total));
+  const V correction = logarithm ? log(all) : Div(splat(1), all);
   for (int64_t k = 0; k < count; k += lanes) {
     const V value = load_or(out + k, count - k, 0);
     store_up_to(logarithm ? Sub(value, correction) : Mul(value, correction), out + k, count - k);
@@ -176,6 +198,10 @@ void softmax(const float* x, int64_t count, bool logarithm, float* out) {
 }
 
 }  // namespace
+
+void weigh_rows(const Rows<float>& rows, const float* weights, float* out) {
+  fold_rows_as<Fold::sum>(rows, 1, out, weights);
+}
 
 double squares(const float* x, int64_t count) {
   constexpr int chains = 4;
@@ -193,7 +219,7 @@ double squares(const float* x, int64_t count) {
       const V value = load_or(x + k, end - k, 0);
       parts[0] = MulAdd(value, value, parts[0]);
     }
-    total += fold_lanes<Fold::sum>(Add(Add(parts[0], parts[1]), Add(parts[2], parts[3])));
+    total += sum_lanes(Add(Add(parts[0], parts[1]), Add(parts[2], parts[3])));
   }
   return total;
 }
@@ -211,10 +237,15 @@ namespace lodc::kernels {
 
 HWY_EXPORT(row_table);
 HWY_EXPORT(squares);
+HWY_EXPORT(weigh_rows);
 
 const RowKernels<float>& vector_rows() { return *HWY_DYNAMIC_DISPATCH(row_table)(); }
 
 double sum_of_squares(const float* x, int64_t count) { return HWY_DYNAMIC_DISPATCH(squares)(x, count); }
+
+void vector_weighted_sum(const Rows<float>& rows, const float* weights, float* out) {
+  HWY_DYNAMIC_DISPATCH(weigh_rows)(rows, weights, out);
+}
 
 FlushSubnormals::FlushSubnormals(bool active) : active_(active) {
 #ifdef __SSE__

@@ -65,30 +65,72 @@ OpSchema variance_op() {
 /// The first three of Pool.
 constexpr std::array weighted_pool_types{"AVERAGE", "SUM", "SQRT"};
 
-void expand_weighted_pool(Expansion& e) {
+Var weighted_sum(const Var& x, const Var& weight) {
+  return append_op("sequence_weighted_pool", {{"X", x}, {"Weight", weight}}, {{"pooltype", "SUM"}});
+}
+
+void infer_weighted_pool(InferShapeContext& context) {
+  const Type& x = context.input("X");
+  const Type& weight = context.input("Weight");
+  require_column(weight, "Weight");
+  context.require_same_dtype(x, weight);
+  context.require_equal(x.dim(0), weight.dim(0), "the rows of X and Weight");
+  if (!weight.lod.empty()) context.require_same_lod(x.lod, weight.lod, "X and Weight");
+  const Dim sequences = x.level().groups();
+  context.set_output("Out", x.with_rows(sequences, levels_around(x)));
+}
+
+void expand_weighted_mean(Expansion& e) {
   const Var x = e.input("X");
-  const auto pool = e.choice<Pool>("pooltype");
-  const Var given = column(e, "Weight");
-  e.require_equal(x.dim(0), given.dim(0), "the rows of X and Weight");
-  if (!given.lod().empty()) e.require_same_lod(x.lod(), given.lod(), "X and Weight");
-  const Var weight = view(given, {x.dim(0)}, x.lod());
-  const Var total = sequence_pool(elementwise_mul(x, weight, 0), Pool::sum);
-  if (pool == Pool::sum) return e.set_output("Out", total);
-  const Var mass = sequence_pool(pool == Pool::sqrt ? square(weight) : weight, Pool::sum);
+  const Var total = weighted_sum(x, e.input("Weight"));
+  const Var weight = view(e.input("Weight"), {x.dim(0)}, x.lod());
+  const bool root = e.choice<Pool>("pooltype") == Pool::sqrt;
+  const Var mass = sequence_pool(root ? square(weight) : weight, Pool::sum);
   const Var divisor = where(equal(mass, 0), 1, mass);
-  e.set_output("Out", elementwise_div(total, pool == Pool::sqrt ? sqrt(divisor) : divisor, 0));
+  e.set_output("Out", elementwise_div(total, root ? sqrt(divisor) : divisor, 0));
+}
+
+void weighted_sum_gradient(GradOpMaker& g) {
+  const Var x = g.input("X");
+  const Var weight = g.input("Weight");
+  const Var d = take_rows(g.output_grad("Out"), sequence_owners(g.builder(), x.lod()));
+  g.set_input_grad("X", elementwise_mul(d, view(weight, {x.dim(0)}, x.lod()), 0));
+  const Var products = view(d * x, {x.dim(0), x.type().numel(1, x.rank())});
+  g.set_input_grad("Weight", view_as(reduce_sum(products, {1}), weight.type()));
+}
+
+template <class T>
+void weighted_sum_kernel(const KernelContext& k, const Machine<T>& machine) {
+  auto sum = kernels::weighted_sum<T>;
+  if constexpr (std::is_same_v<T, float>) {
+    if (machine.device == Device::cpu) sum = kernels::vector_weighted_sum;
+  }
+  const auto offsets = k.input(0).offsets();
+  const int64_t width = k.input(0).width();
+  const T* x = k.input(0).data<T>();
+  const T* weights = k.input(1).data<T>();
+  T* out = k.output(0).data<T>();
+  for_each_sequence(machine, offsets, offsets.back() * width / 2, [&](int64_t s) {
+    sum({x + offsets[s] * width, offsets[s + 1] - offsets[s], width, width}, weights + offsets[s], out + s * width);
+  });
 }
 
 OpSchema weighted_pool_op() {
-  return OpSchema("sequence_weighted_pool", "For each innermost sequence, the sum of its rows times their weights.")
-      .example("x = [(1, 5), ()]; w = [3, 1]; sequence_weighted_pool(x, w, pooltype=AVERAGE) -> [2, 0]")
-      .input("X", "", floats)
-      .input("Weight", "[rows] or [rows, 1].", floats)
-      .output("Out", "Has X's LoD without its innermost level.")
-      .choice("pooltype", {weighted_pool_types.begin(), weighted_pool_types.end()},
-              "AVERAGE divides by the sum of the weights, and SQRT by the root of the sum of their squares, unless "
-              "that is 0.")
-      .expand(expand_weighted_pool);
+  return with_float_kernels(
+      OpSchema("sequence_weighted_pool", "For each innermost sequence, the sum of its rows times their weights.")
+          .example("x = [(1, 5), ()]; w = [3, 1]; sequence_weighted_pool(x, w, pooltype=AVERAGE) -> [2, 0]")
+          .input("X", "", floats)
+          .input("Weight", "[rows] or [rows, 1].", floats)
+          .output("Out", "Has X's LoD without its innermost level.")
+          .choice("pooltype", {weighted_pool_types.begin(), weighted_pool_types.end()},
+                  "AVERAGE divides by the sum of the weights, and SQRT by the root of the sum of their squares, unless "
+                  "that is 0.")
+          .never_fails()
+          .infer(infer_weighted_pool)
+          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 2; })
+          .gradient(weighted_sum_gradient)
+          .expand(expand_weighted_mean, [](const OpView& op) { return op.choice<Pool>("pooltype") != Pool::sum; }),
+      [](const KernelContext& k, const auto& machine) { weighted_sum_kernel(k, machine); });
 }
 
 LoD levels_down_to(const Arg& x, int level) {
