@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "lodc/operators/kernels/softmax.h"
 #include "lodc/operators/op_support.h"
 
 namespace lodc {
@@ -12,6 +13,36 @@ void softmax_cost(const OpView& op, Cost& cost) { cost.operations = op.input("X"
 
 int axis_of(const OpView& op) { return op.input("X").axis(op.attr<int64_t>("axis")); }
 
+/// Going down columns leaves most lanes idle if there are only a few.
+bool too_narrow(Dim columns) { return columns.is_constant() && columns.value() > 1 && columns.value() < 8; }
+
+struct SoftmaxParams {
+  int axis;
+  bool logarithm;
+};
+
+template <class T>
+void softmax_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const SoftmaxParams p = k.params<SoftmaxParams>();
+  const auto& loops = kernels::softmax_kernels<T>(machine.device == Device::cpu);
+  const Operand x = k.input(0);
+  if (x.numel() == 0) return;
+  const int64_t count = x.dim(p.axis);
+  const int64_t inner = x.numel(p.axis + 1, x.rank());
+  const T* in = x.data<T>();
+  T* out = k.output(0).data<T>();
+  constexpr int64_t block = 64;
+  const int64_t blocks = (inner + block - 1) / block;
+  machine.parallel_for(x.numel(0, p.axis) * blocks, x.numel() * softmax_work, [&](int64_t begin, int64_t end) {
+    if (inner == 1) return loops.runs(in, {nullptr, count}, begin, end, p.logarithm, out);
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t column = task % blocks * block;
+      const int64_t first = task / blocks * count * inner + column;
+      loops.columns({in + first, count, std::min(block, inner - column), inner}, p.logarithm, out + first);
+    }
+  });
+}
+
 OpSchema row_softmax_op(OpSchema schema, bool logarithm) {
   schema.input("X", "", floats)
       .output("Out")
@@ -23,8 +54,8 @@ OpSchema row_softmax_op(OpSchema schema, bool logarithm) {
       .gradient([logarithm](GradOpMaker& g) {
         const Var out = g.output("Out");
         const Var d = g.output_grad("Out");
-        g.set_input_grad(
-            "X", logarithm ? d - exp(out) * reduce_sum(d, {-1}, true) : out * (d - reduce_sum(d * out, {-1}, true)));
+        const Var total = reduce_sum(logarithm ? d : d * out, {axis_of(g.view())}, true);
+        g.set_input_grad("X", logarithm ? d - exp(out) * total : out * (d - total));
       })
       .expand(
           [](Expansion& e) {
@@ -33,23 +64,34 @@ OpSchema row_softmax_op(OpSchema schema, bool logarithm) {
             const Var out = swap_with_last(unary(e.op().type(), swap_with_last(x, axis)), axis);
             e.set_output("Out", view(out, x.shape(), x.lod()));
           },
-          [](const OpView& op) { return axis_of(op) != op.input("X").rank() - 1; })
-      .lower([logarithm](Lowering& lowering) { lowering.params = logarithm; });
-  return with_float_kernels(schema, []<class T>(const KernelContext& k, const Machine<T>& machine) {
-    const Operand x = k.input(0);
-    const int64_t width = x.dim(-1);
-    const T* in = x.data<T>();
-    T* out = k.output(0).data<T>();
-    const bool log = k.params<bool>();
-    machine.parallel_for(x.numel(0, x.rank() - 1), x.numel() * softmax_work, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) machine.rows.softmax(in + row * width, width, log, out + row * width);
-    });
-  });
+          [](const OpView& op) { return too_narrow(op.input("X").numel(axis_of(op) + 1, op.input("X").rank())); })
+      .lower([logarithm](Lowering& lowering) {
+        lowering.params = SoftmaxParams{axis_of(lowering), logarithm};
+      });
+  return with_float_kernels(schema, [](const KernelContext& k, const auto& machine) { softmax_kernel(k, machine); });
 }
 
-/// A reduction over each sequence, repeated for each of the sequence's rows.
-Var spread_over_rows(const Var& x, Segment kind) {
-  return take_rows(segment_reduce(x, x.lod(), kind), sequence_owners(Builder(x), x.lod()));
+/// The sum over each sequence, repeated for each of the sequence's rows.
+Var spread_sums(const Var& x) {
+  return take_rows(segment_reduce(x, x.lod(), Segment::sum), sequence_owners(Builder(x), x.lod()));
+}
+
+template <class T>
+void sequence_softmax_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const auto& loops = kernels::softmax_kernels<T>(machine.device == Device::cpu);
+  const auto offsets = k.input(0).offsets();
+  const int64_t width = k.input(0).width();
+  const T* in = k.input(0).data<T>();
+  T* out = k.output(0).data<T>();
+  // A thread takes the sequences that start in its share of the rows.
+  const auto first_from = [&](int64_t row) { return std::ranges::lower_bound(offsets, row) - offsets.begin(); };
+  machine.parallel_for(offsets.back(), offsets.back() * width * softmax_work, [&](int64_t begin, int64_t end) {
+    if (width == 1) return loops.runs(in, {offsets.data(), 0}, first_from(begin), first_from(end), false, out);
+    for (int64_t s = first_from(begin), last = first_from(end); s < last; ++s) {
+      const int64_t first = offsets[s] * width;
+      loops.columns({in + first, offsets[s + 1] - offsets[s], width, width}, false, out + first);
+    }
+  });
 }
 
 OpSchema sequence_softmax_op() {
@@ -67,23 +109,9 @@ OpSchema sequence_softmax_op() {
           .cost(softmax_cost)
           .gradient([](GradOpMaker& g) {
             const Var d = g.output_grad("Out");
-            g.set_input_grad("X", g.output("Out") * (d - spread_over_rows(d * g.output("Out"), Segment::sum)));
-          })
-          .expand(
-              [](Expansion& e) {
-                const Var x = e.input("X");
-                const Var powers = exp(x - spread_over_rows(stop_gradient(x), Segment::max));
-                e.set_output("Out", powers / spread_over_rows(powers, Segment::sum));
-              },
-              [](const OpView& op) { return op.input("X").rank() > 1 && op.input("X").with_rows(1).numel() != 1; }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        const auto offsets = k.input(0).offsets();
-        const T* in = k.input(0).data<T>();
-        T* out = k.output(0).data<T>();
-        for_each_sequence(machine, offsets, offsets.back() * softmax_work, [&](int64_t s) {
-          machine.rows.softmax(in + offsets[s], offsets[s + 1] - offsets[s], false, out + offsets[s]);
-        });
-      });
+            g.set_input_grad("X", g.output("Out") * (d - spread_sums(d * g.output("Out"))));
+          }),
+      [](const KernelContext& k, const auto& machine) { sequence_softmax_kernel(k, machine); });
 }
 
 }  // namespace

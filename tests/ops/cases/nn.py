@@ -10,6 +10,7 @@ def case_softmax(b):
     x = b.ragged(2, b.w)
     for axis in (-1, 1, 0):
         yield Case(f"softmax(x, axis={axis})", x.like(np.exp(log_softmax(x.v, axis))), x=x)
+    yield Case("log_softmax(x, axis=1)", x.like(log_softmax(x.v, 1)), x=x)
     yield Case("log_softmax(x)", x.like(log_softmax(x.v)), x=x)
     yield Case("softmax(x)", x.like(np.exp(log_softmax(x.v * 512))), wrt=[], x=x.like(x.v * 512))
     for shape in ((), (1,), (b.w,)):
