@@ -1,7 +1,7 @@
 #include <numeric>
 
+#include "lodc/operators/dense/box.h"
 #include "lodc/operators/kernels/dense.h"
-#include "lodc/operators/op_support.h"
 
 namespace lodc {
 namespace {
@@ -120,20 +120,27 @@ void measure_concat(const KernelContext& k) {
   }
 }
 
-/// Calls `copy(part, bytes of its run, where that starts in the whole's run, first run, runs)` for each part.
+/// Calls `copy(place in a part, its stride, place in the whole, its stride, runs, bytes of each)` for each part.
 template <class Whole, class PartAt, class Copy>
 void for_each_part(const KernelContext& k, const Whole& whole, int parts, const PartAt& part_at, const Copy& copy) {
   const int axis = k.params<int>();
   const int64_t element = size_of(whole.dtype());
-  k.parallel_for(whole.numel(0, axis), whole.numel(), [&](int64_t begin, int64_t end) {
-    int64_t start = 0;
-    for (int index = 0; index < parts; ++index) {
-      const auto part = part_at(index);
+  const int64_t runs = whole.numel(0, axis);
+  const int64_t stride = whole.numel(axis, whole.rank()) * element;
+  // Threads share out whole runs, unless there are too few of those to go round.
+  const bool by_byte = runs < 4 * static_cast<int64_t>(k.threads());
+  k.parallel_for(by_byte ? stride : runs, whole.numel(), [&](int64_t begin, int64_t end) {
+    const int64_t first = by_byte ? 0 : begin;
+    for (int64_t index = 0, start = 0; index < parts; ++index) {
+      const auto part = part_at(static_cast<int>(index));
       const int64_t run = part.numel(axis, part.rank()) * element;
-      const int64_t stride = whole.numel(axis, whole.rank()) * element;
-      if (run == 0) continue;
-      copy(part.template data<std::byte>() + begin * run, run,
-           whole.template data<std::byte>() + begin * stride + start, stride, end - begin);
+      const int64_t skipped = by_byte ? std::max<int64_t>(begin - start, 0) : 0;
+      const int64_t bytes = (by_byte ? std::min(end - start, run) : run) - skipped;
+      if (bytes > 0 && runs > 0) {
+        copy(part.template data<std::byte>() + first * run + skipped, run,
+             whole.template data<std::byte>() + first * stride + start + skipped, stride, by_byte ? runs : end - begin,
+             bytes);
+      }
       start += run;
     }
   });
@@ -162,8 +169,8 @@ OpSchema concat_op() {
       .kernel(any_type, [](const KernelContext& k) {
         for_each_part(
             k, k.output(0), k.input_count(0), [&](int index) { return k.input(0, index); },
-            [](const std::byte* part, int64_t run, std::byte* whole, int64_t stride, int64_t runs) {
-              kernels::copy_runs(part, run, whole, stride, runs, run);
+            [](const std::byte* part, int64_t run, std::byte* whole, int64_t stride, int64_t runs, int64_t bytes) {
+              kernels::copy_runs(part, run, whole, stride, runs, bytes);
             });
       });
 }
@@ -213,8 +220,8 @@ OpSchema split_op() {
       .kernel(any_type, [](const KernelContext& k) {
         for_each_part(
             k, k.input(0), k.output_count(0), [&](int index) { return k.output(0, index); },
-            [](std::byte* part, int64_t run, const std::byte* whole, int64_t stride, int64_t runs) {
-              kernels::copy_runs(whole, stride, part, run, runs, run);
+            [](std::byte* part, int64_t run, const std::byte* whole, int64_t stride, int64_t runs, int64_t bytes) {
+              kernels::copy_runs(whole, stride, part, run, runs, bytes);
             });
       });
 }
@@ -230,9 +237,24 @@ Ints permutation(const OpView& op) {
   return axes;
 }
 
+Box transposed_box(const KernelContext& k) {
+  const Operand x = k.input(0);
+  const ResultOperand out = k.output(0);
+  Box box;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int source = static_cast<int>(k.params<Ints>()[axis]);
+    box.add({out.dim(axis), x.numel(source + 1, x.rank()), out.numel(axis + 1, x.rank())});
+  }
+  // The axis along which X is contiguous goes last but one, so that the innermost matrices can be copied in tiles.
+  for (int axis = 0; axis < box.rank - 2; ++axis) {
+    if (box.axes[axis].from_stride == 1) std::swap(box.axes[axis], box.axes[axis + 1]);
+  }
+  return box;
+}
+
 OpSchema transpose_op() {
-  return OpSchema("transpose", "Reorders the axes.")
-      .example("x = [[1, 2, 3], [4, 5, 6]]; transpose(x, axis=[1, 0]) -> [[1, 4], [2, 5], [3, 6]]")
+  OpSchema schema("transpose", "Reorders the axes.");
+  schema.example("x = [[1, 2, 3], [4, 5, 6]]; transpose(x, axis=[1, 0]) -> [[1, 4], [2, 5], [3, 6]]")
       .onnx("Transpose")
       .input("X")
       .output("Out", "Keeps the LoD if axis 0 stays first.")
@@ -251,22 +273,10 @@ OpSchema transpose_op() {
         for (int k = 0; k < std::ssize(axes); ++k) inverse[axes[k]] = k;
         g.set_input_grad("X", transpose(g.output_grad("Out"), inverse));
       })
-      .lower([](Lowering& lowering) { lowering.params = permutation(lowering); })
-      .kernels<float, double, int32_t, int64_t, bool>([]<class T>(const KernelContext& k) {
-        const Operand x = k.input(0);
-        const ResultOperand out = k.output(0);
-        if (out.numel() == 0) return;
-        k.parallel_for(out.dim(0), 4 * out.numel(), [&](int64_t begin, int64_t end) {
-          std::array<int64_t, max_rank> dims{};
-          std::array<int64_t, max_rank> strides{};
-          for (int axis = 0; axis < x.rank(); ++axis) {
-            dims[axis] = axis == 0 ? end - begin : out.dim(axis);
-            strides[axis] = x.numel(static_cast<int>(k.params<Ints>()[axis]) + 1, x.rank());
-          }
-          kernels::copy_strided(x.data<T>() + begin * strides[0], dims.data(), strides.data(), x.rank(),
-                                out.data<T>() + begin * out.width());
-        });
-      });
+      .lower([](Lowering& lowering) { lowering.params = permutation(lowering); });
+  return with_copy_kernels(schema, []<class T>(const KernelContext& k, const kernels::CopyKernels<T>& loops) {
+    if (k.output(0).numel() > 0) transposed_box(k).copy(k, loops, k.input(0).data<T>(), k.output(0).data<T>());
+  });
 }
 
 }  // namespace

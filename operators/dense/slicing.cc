@@ -1,7 +1,6 @@
 #include "lodc/operators/dense/slicing.h"
 
-#include "lodc/operators/kernels/strided.h"
-#include "lodc/operators/op_support.h"
+#include "lodc/operators/dense/box.h"
 
 namespace lodc {
 namespace {
@@ -42,26 +41,7 @@ void infer_strided_copy(InferShapeContext& context) {
   context.set_output("Out", out);
 }
 
-/// The elements that both tensors have, with neighbouring axes merged where that makes longer runs.
-struct Box {
-  std::array<kernels::BoxAxis, max_rank> axes{};
-  int rank = 0;
-  int64_t from = 0;
-  int64_t to = 0;
-  int64_t numel = 1;
-
-  void add(const kernels::BoxAxis& axis) {
-    numel *= axis.count;
-    kernels::BoxAxis& outer = axes[std::max(rank - 1, 0)];
-    if (rank > 0 && outer.from_stride == axis.count * axis.from_stride &&
-        outer.to_stride == axis.count * axis.to_stride) {
-      outer = {outer.count * axis.count, axis.from_stride, axis.to_stride};
-    } else {
-      axes[rank++] = axis;
-    }
-  }
-};
-
+/// The elements that both tensors have.
 Box shared_box(const KernelContext& k) {
   const auto& how = k.params<StridedCopy>();
   const Operand x = k.input(0);
@@ -79,32 +59,25 @@ Box shared_box(const KernelContext& k) {
     const int64_t step = run.count == 0 ? 0 : how.steps[axis];
     box.add({run.count, how.spread ? from_stride : from_stride * step, how.spread ? to_stride * step : to_stride});
   }
-  if (box.rank == 0) box.add({1, 1, 1});
   return box;
 }
 
 template <class T>
-void strided_copy_kernel(const KernelContext& k) {
+void strided_copy_kernel(const KernelContext& k, const kernels::CopyKernels<T>& loops) {
   const std::span<T> out = k.output(0).values<T>();
   if (out.empty()) return;
   const Box box = shared_box(k);
   if (box.numel < std::ssize(out)) {
     k.parallel_for(std::ssize(out), std::ssize(out) / 2, [&](int64_t begin, int64_t end) {
-      std::fill(out.data() + begin, out.data() + end, static_cast<T>(k.params<StridedCopy>().fill));
+      loops.fill(static_cast<T>(k.params<StridedCopy>().fill), end - begin, out.data() + begin);
     });
   }
-  if (box.numel == 0) return;
-  k.parallel_for(box.axes[0].count, box.numel, [&](int64_t begin, int64_t end) {
-    auto axes = box.axes;
-    axes[0].count = end - begin;
-    kernels::copy_box(k.input(0).data<T>() + box.from + begin * axes[0].from_stride, axes.data(), box.rank,
-                      out.data() + box.to + begin * axes[0].to_stride);
-  });
+  box.copy(k, loops, k.input(0).data<T>(), out.data());
 }
 
 OpSchema strided_copy_op() {
-  return OpSchema("strided_copy", "Out[n] = X[start + n * step] along each axis: what slices and pads are made of.")
-      .example("x = [1, 2, 3]; strided_copy(x, shape=[3], starts=[2], steps=[-2], fill=9) -> [3, 1, 9]")
+  OpSchema schema("strided_copy", "Out[n] = X[start + n * step] along each axis: what slices and pads are made of.");
+  schema.example("x = [1, 2, 3]; strided_copy(x, shape=[3], starts=[2], steps=[-2], fill=9) -> [3, 1, 9]")
       .input("X")
       .output("Out", "Keeps the LoD if it keeps every row in place.")
       .required_attr("shape", AttrKind::shape)
@@ -125,9 +98,8 @@ OpSchema strided_copy_op() {
       .lower([](Lowering& lowering) {
         lowering.sizes = lowering.attr<Shape>("starts");
         lowering.params = strided_copy_of(lowering);
-      })
-      .kernels<float, double, int32_t, int64_t, bool>(
-          []<class T>(const KernelContext& k) { strided_copy_kernel<T>(k); });
+      });
+  return with_copy_kernels(schema, [](const KernelContext& k, const auto& loops) { strided_copy_kernel(k, loops); });
 }
 
 /// A bound of a slice as a position, raised to `lowest` or lowered to `highest` where those are given.

@@ -16,17 +16,17 @@ struct Slide {
 
 /// What each tap of a window sees of one plane, as [places down, places across]. Taps lie `tap_stride` apart.
 template <class T>
-void im2col(const T* plane, const Slide& down, const Slide& across, T fill, int64_t tap_stride, T* taps) {
+void im2col(const CopyKernels<T>& loops, const T* plane, const Slide& down, const Slide& across, T fill,
+            int64_t tap_stride, T* taps) {
   for (int64_t ky = 0; ky < down.window; ++ky) {
     const Overlap rows = down.inside(ky);
     for (int64_t kx = 0; kx < across.window; ++kx) {
       const Overlap columns = across.inside(kx);
       T* tap = taps + (ky * across.window + kx) * tap_stride;
-      if (rows.count < down.places || columns.count < across.places)
-        std::fill_n(tap, down.places * across.places, fill);
-      const BoxAxis box[] = {{rows.count, down.stride * across.size, across.places}, {columns.count, across.stride, 1}};
-      copy_box(plane + rows.wide_first * across.size + columns.wide_first, box, 2,
-               tap + rows.narrow_first * across.places + columns.narrow_first);
+      if (rows.count < down.places || columns.count < across.places) loops.fill(fill, down.places * across.places, tap);
+      loops.copy_matrix(plane + rows.wide_first * across.size + columns.wide_first,
+                        {rows.count, down.stride * across.size, across.places}, {columns.count, across.stride, 1},
+                        tap + rows.narrow_first * across.places + columns.narrow_first);
     }
   }
 }

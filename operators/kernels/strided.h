@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 
 namespace lodc::kernels {
 
@@ -31,18 +32,50 @@ struct BoxAxis {
   int64_t count, from_stride, to_stride;
 };
 
-/// Copies a box of at least one axis.
+namespace reference {
+
 template <class T>
-void copy_box(const T* from, const BoxAxis* axes, int rank, T* to) {
-  const BoxAxis axis = *axes;
-  if (rank > 1) {
-    for (int64_t k = 0; k < axis.count; ++k)
-      copy_box(from + k * axis.from_stride, axes + 1, rank - 1, to + k * axis.to_stride);
-  } else if (axis.from_stride == 1 && axis.to_stride == 1) {
-    std::copy_n(from, axis.count, to);
-  } else {
-    for (int64_t k = 0; k < axis.count; ++k) to[k * axis.to_stride] = from[k * axis.from_stride];
+void fill(T value, int64_t count, T* to) {
+  std::fill_n(to, count, value);
+}
+
+template <class T>
+void copy_matrix(const T* from, BoxAxis rows, BoxAxis columns, T* to) {
+  for (int64_t r = 0; r < rows.count; ++r) {
+    const T* source = from + r * rows.from_stride;
+    T* target = to + r * rows.to_stride;
+    if (columns.from_stride == 1 && columns.to_stride == 1) {
+      std::copy_n(source, columns.count, target);
+    } else {
+      for (int64_t c = 0; c < columns.count; ++c) target[c * columns.to_stride] = source[c * columns.from_stride];
+    }
   }
+}
+
+}  // namespace reference
+
+template <class T>
+struct CopyKernels {
+  void (*fill)(T value, int64_t count, T* to);
+  /// A transposition is fastest with the source contiguous along `rows`, and the target along `columns`.
+  void (*copy_matrix)(const T* from, BoxAxis rows, BoxAxis columns, T* to);
+
+  /// Copies a box of at least one axis.
+  void copy_box(const T* from, const BoxAxis* axes, int rank, T* to) const {
+    if (rank <= 2) return copy_matrix(from, rank == 2 ? axes[0] : BoxAxis{1, 0, 0}, axes[rank - 1], to);
+    for (int64_t k = 0; k < axes->count; ++k)
+      copy_box(from + k * axes->from_stride, axes + 1, rank - 1, to + k * axes->to_stride);
+  }
+};
+
+const CopyKernels<float>& vector_copy();
+
+/// The vector forms if they are wanted and `T` has them, and otherwise the plain ones.
+template <class T>
+const CopyKernels<T>& copy_kernels([[maybe_unused]] bool vectors) {
+  static constexpr CopyKernels<T> plain{reference::fill<T>, reference::copy_matrix<T>};
+  if constexpr (std::is_same_v<T, float>) return vectors ? vector_copy() : plain;
+  return plain;
 }
 
 }  // namespace lodc::kernels

@@ -3,17 +3,12 @@
 #include "lodc/operators/dense/indexing.h"
 #include "lodc/operators/dense/sorting.h"
 #include "lodc/operators/nn/layer_support.h"
-#include "lodc/operators/nn/patches.h"
-#include "lodc/operators/op_support.h"
+#include "lodc/operators/nn/window_support.h"
 
 namespace lodc {
 namespace {
 
 constexpr const char* images_doc = "[batch, channels, height, width].";
-
-void require_images(const Type& x) {
-  require(x.rank() == 4, "images must be [batch, channels, height, width], not {}", x);
-}
 
 /// Sets where the window stops, given the padding at the top, bottom, left and right.
 void place(SlidingWindow& window, const Type& images, const Shape& paddings, Requirements& needs,
@@ -72,27 +67,14 @@ void expand_conv2d(Expansion& e) {
   const Var x = e.input("Input");
   const Var filter = e.input("Filter");
   require_images(x.type());
-  require(filter.rank() == 4, "Filter must be [filters, channels / groups, height, width]");
   const int64_t groups = e.attr<int64_t>("groups");
-  require(groups >= 1, "groups must be at least 1, not {}", groups);
-  const Dim filters = filter.dim(0);
-  e.require_same_dtype(x.type(), filter.type());
-  e.require_equal(x.dim(1), filter.dim(1) * groups, "the channels of Input and those of Filter times groups");
-  e.require_equal(filters, filters / groups * groups, "the filters and those that make equal groups");
+  require_filters(e, x.type(), filter.type(), groups);
   SlidingWindow window{
       {filter.dim(2).value(), filter.dim(3).value()}, e.attr<Ints>("strides"), e.attr<Ints>("dilations")};
   window.check();
   place(window, x.type(), paddings_of(e, x.type(), window), e);
-
-  // One product over the whole batch, so that the filters are read once.
-  const auto grouped = [&](const Var& v, Dim rows, Dim columns) {
-    return view(v, groups == 1 ? Shape{rows, columns} : Shape{groups, rows, columns});
-  };
-  const Dim depth = filter.dim(1) * window.taps();
-  const Dim places = product(window.places);
-  Var out = matmul(grouped(filter, filters / groups, depth), grouped(im2col(x, window), depth, x.dim(0) * places));
-  if (x.dim(0) != 1) out = transpose(view(out, {filters, x.dim(0), places}), {1, 0, 2});
-  e.set_output("Output", view(out, {x.dim(0), filters, window.places[0], window.places[1]}, x.lod()));
+  const Var out = apply_filters(x, filter, window, groups);
+  e.set_output("Output", view(out, out.shape(), x.lod()));
 }
 
 OpSchema conv2d_op() {

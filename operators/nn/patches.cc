@@ -3,44 +3,21 @@
 #include <numeric>
 
 #include "lodc/framework/base/names.h"
-#include "lodc/operators/kernels/patches.h"
-#include "lodc/operators/op_support.h"
+#include "lodc/operators/nn/window_support.h"
 
 namespace lodc {
 namespace {
-
-SlidingWindow window_of(const OpAttributes& op) {
-  SlidingWindow window{op.attr<Ints>("kernels"), op.attr<Ints>("strides"), op.attr<Ints>("dilations"),
-                       op.attr<Shape>("before"), op.attr<Shape>("places")};
-  window.check();
-  return window;
-}
-
-Attributes attributes_of(const SlidingWindow& window, const NamedAttribute& extra) {
-  return {{"kernels", window.size},  {"strides", window.strides}, {"dilations", window.dilations},
-          {"before", window.before}, {"places", window.places},   extra};
-}
 
 Shape columns_shape(const Shape& images, const SlidingWindow& window) {
   require(images.size() == 4, "images must be [batch, channels, height, width], not {}", images);
   return {images[1] * window.taps(), images[0], window.places[0], window.places[1]};
 }
 
-OpSchema window_schema(const char* type, const char* summary, const char* example) {
-  return OpSchema(type, summary)
-      .example(example)
-      .input("X", "", floats)
-      .output("Out")
-      .required_attr("kernels", AttrKind::integers, "The window's height and width.")
-      .required_attr("places", AttrKind::shape, "How many places it stops at, down and across.")
-      .attr("strides", Ints{1, 1})
-      .attr("dilations", Ints{1, 1})
-      .attr("before", Shape{0, 0}, "The padding above and to the left.")
-      .never_fails()
-      .lower([](Lowering& lowering) {
-        lowering.sizes = lowering.attr<Shape>("before");
-        lowering.params = window_of(lowering);
-      });
+OpSchema plane_schema(const char* type, const char* summary, const char* example) {
+  return window_schema(OpSchema(type, summary).example(example).input("X", "", floats)).lower([](Lowering& lowering) {
+    lowering.sizes = lowering.attr<Shape>("before");
+    lowering.params = window_of(lowering);
+  });
 }
 
 /// Calls `body(where a plane starts, where its taps start, their stride, down, across)` for each channel of each image.
@@ -49,13 +26,8 @@ void for_each_plane(const KernelContext& k, const Machine<T>& machine, const Ima
                     const Body& body) {
   if (k.output(0).numel() == 0) return;
   const auto& window = k.params<SlidingWindow>();
-  const auto slide = [&](int axis) {
-    const int64_t before = std::clamp(k.size(axis), -kernels::farthest, kernels::farthest);
-    return kernels::Slide{window.size[axis],    window.strides[axis], window.dilations[axis], before,
-                          images.dim(2 + axis), columns.dim(2 + axis)};
-  };
-  const kernels::Slide down = slide(0);
-  const kernels::Slide across = slide(1);
+  const kernels::Slide down = slide_of(k, window, 0, images.dim(2), columns.dim(2));
+  const kernels::Slide across = slide_of(k, window, 1, images.dim(3), columns.dim(3));
   const int64_t channels = images.dim(1);
   const int64_t tap_stride = columns.width();
   machine.parallel_for(images.numel(0, 2), columns.numel() * 2, [&](int64_t begin, int64_t end) {
@@ -69,10 +41,10 @@ void for_each_plane(const KernelContext& k, const Machine<T>& machine, const Ima
 
 OpSchema im2col_op() {
   return with_float_kernels(
-      window_schema("im2col",
-                    "What a window sees at each place of each image, as [channels * taps, batch, places down, places "
-                    "across].",
-                    "x = [[[[1, 2, 3]]]]; im2col(x, kernels=[1, 2], places=[1, 3]) -> [[[[1, 2, 3]]], [[[2, 3, 0]]]]")
+      plane_schema("im2col",
+                   "What a window sees at each place of each image, as [channels * taps, batch, places down, places "
+                   "across].",
+                   "x = [[[[1, 2, 3]]]]; im2col(x, kernels=[1, 2], places=[1, 3]) -> [[[[1, 2, 3]]], [[[2, 3, 0]]]]")
           .attr("fill", 0.0, "What it sees outside the image.")
           .infer([](InferShapeContext& context) {
             const Type& x = context.input("X");
@@ -85,18 +57,19 @@ OpSchema im2col_op() {
         const T* images = k.input(0).data<T>();
         T* columns = k.output(0).data<T>();
         const auto fill = static_cast<T>(k.attr<double>("fill"));
+        const auto& loops = kernels::copy_kernels<T>(machine.device == Device::cpu);
         for_each_plane(k, machine, k.input(0), k.output(0),
                        [&](int64_t plane, int64_t taps, int64_t stride, const auto& down, const auto& across) {
-                         kernels::im2col(images + plane, down, across, fill, stride, columns + taps);
+                         kernels::im2col(loops, images + plane, down, across, fill, stride, columns + taps);
                        });
       });
 }
 
 OpSchema col2im_op() {
   return with_float_kernels(
-      window_schema("col2im", "The transpose of `im2col`: each pixel is the sum of the taps that see it.",
-                    "x = [[[[1, 2]]], [[[10, 20]]]]; col2im(x, kernels=[1, 2], places=[1, 2], shape=[1, 1, 1, 3]) -> "
-                    "[[[[1, 12, 20]]]]")
+      plane_schema("col2im", "The transpose of `im2col`: each pixel is the sum of the taps that see it.",
+                   "x = [[[[1, 2]]], [[[10, 20]]]]; col2im(x, kernels=[1, 2], places=[1, 2], shape=[1, 1, 1, 3]) -> "
+                   "[[[[1, 12, 20]]]]")
           .required_attr("shape", AttrKind::shape, "That of the images.")
           .infer([](InferShapeContext& context) {
             const auto& shape = context.attr<Shape>("shape");
@@ -182,7 +155,7 @@ void SlidingWindow::check() const {
   require(before.size() == 2 && places.size() == 2, "before and places must each have two entries");
 }
 
-std::vector<OpSchema> patch_ops() { return {im2col_op(), col2im_op(), grid_cells_op()}; }
+std::vector<OpSchema> patch_ops() { return {im2col_op(), col2im_op(), convolve_op(), correlate_op(), grid_cells_op()}; }
 
 Var im2col(const Arg& images, const SlidingWindow& window, double fill) {
   return unary("im2col", images, attributes_of(window, {"fill", fill}));

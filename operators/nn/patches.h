@@ -27,5 +27,7 @@ struct SlidingWindow {
 Var im2col(const Arg& images, const SlidingWindow& window, double fill = 0);
 /// Its transpose: images of this shape, in which each pixel is the sum of the taps that see it.
 Var col2im(const Arg& columns, const SlidingWindow& window, const Shape& shape);
+/// Applies filters of [filters, channels / groups, height, width], by `convolve` or as a product with `im2col`.
+Var apply_filters(const Arg& images, const Var& filter, const SlidingWindow& window, int64_t groups);
 
 }  // namespace lodc

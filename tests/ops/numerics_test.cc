@@ -1,6 +1,8 @@
 #include <hwy/targets.h>
 #include <lodc/operators/kernels/vector_kernels.h>
 
+#include <numbers>
+
 #include "support/testing.h"
 
 namespace lodc::test {
@@ -26,6 +28,9 @@ std::vector<float> hard_values() {
     values.insert(values.end(), {size, -size});
   }
   for (int k = -600; k < 600; ++k) values.push_back(static_cast<float>(k) * 0.0173F);
+  // Whole vectors with nothing infinite in them: zeros and whole numbers for powers, and angles whose sine is near 0.
+  for (int k = 0; k < 200; ++k) values.push_back(static_cast<float>(k % 9 - 4) * (k % 2 == 0 ? 1.0F : -11.0F));
+  for (int k = 0; k < 200; ++k) values.push_back(static_cast<float>(k * k * std::numbers::pi / 2));
   return values;
 }
 
@@ -89,6 +94,54 @@ TEST_CASE("row kernels agree with plain loops at every width") {
       CHECK_CLOSE(results(kernels::vector_rows()), results(plain));
     }
   });
+}
+
+/// `text` reads the feeds x and y, and gives the same optimised on each instruction set as at -O0.
+void check_on_each_target(const std::string& text, const LoDTensor& x, const LoDTensor& y = {}) {
+  INFO(fmt::format("{} of {}", text, describe(x)));
+  const Program program =
+      parse_program(fmt::format("feed x: {}\nfeed y: {}\nout = {}", exact_type(x, "x"), exact_type(y, "y"), text));
+  on_each_target([&] { run_both_ways(program, {{"x", x}, {"y", y}}); });
+}
+
+TEST_CASE("vector copies agree with plain loops at every width") {
+  std::mt19937 random(3);
+  for (const int64_t width : {1, 3, 5, 16, 17, 33, 70, 1100}) {
+    const LoDTensor x = random_tensor(random, f32, {2, 83, width});
+    for (const char* axes : {"0, 2, 1", "1, 0, 2", "1, 2, 0", "2, 1, 0"})
+      check_on_each_target(fmt::format("transpose(x, axis=[{}])", axes), x);
+    for (const int step : {1, 2, 3})
+      check_on_each_target(fmt::format("slice(x, axes=[2], starts=[1], ends=[9999], strides=[{}])", step), x);
+    check_on_each_target("pad(x, paddings=[0, 0, 1, 0, 2, 1], pad_value=7)", x);
+  }
+}
+
+TEST_CASE("vector softmax and weighted sums agree with plain loops on any mix of lengths") {
+  std::mt19937 random(4);
+  std::vector<int64_t> lengths(150, 2);
+  lengths.insert(lengths.end(), {0, 1024, 1025, 0, 1, 16, 17, 700, 700, 33, 0});
+  for (const int64_t width : {1, 8, 19, 70}) {
+    LoDTensor x = random_sequences(random, f32, lengths, {width});
+    check_on_each_target("sequence_weighted_pool(x, y, pooltype=SUM)", x, random_tensor(random, f32, {x.dims()[0]}));
+    x.mutable_values<float>()[3] = std::numeric_limits<float>::quiet_NaN();
+    x.mutable_values<float>()[400] = -std::numeric_limits<float>::infinity();
+    x.mutable_values<float>()[2000] = 1e30F;
+    for (const char* text : {"sequence_softmax(x)", "softmax(x)", "log_softmax(x)", "log_softmax(x, axis=0)"})
+      check_on_each_target(text, x);
+  }
+}
+
+TEST_CASE("vector convolution agrees with plain loops") {
+  std::mt19937 random(5);
+  const LoDTensor filters = random_tensor(random, f32, {13, 2, 3, 3});
+  for (const int64_t width : {24, 33, 64}) {
+    const LoDTensor x = random_tensor(random, f32, {2, 2, 35, width});
+    check_on_each_target("conv2d(x, y, paddings=[1, 1])", x, filters);
+    check_on_each_target("conv2d(x, y, paddings=[1, 1], strides=[2, 2])", x, filters);
+    LoDTensor maps = random_tensor(random, f32, {2, 13, 33, width - 1});
+    for (float& value : maps.mutable_values<float>()) value /= 64;  // so that the sums are near 1
+    check_on_each_target(fmt::format("correlate(x, y, kernels=[2, 2], places=[33, {}])", width - 1), x, maps);
+  }
 }
 
 TEST_CASE("long sums do not drift") {

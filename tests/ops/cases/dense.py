@@ -43,6 +43,7 @@ def case_layout(b):
     yield Case("split(x, sections=[1, 0, -1], axis=-1)", [x.like(p) for p in np.split(x.v, [1, 1], -1)], x=x)
     yield Case("split(x, sections=[floordiv(x.rows, 2), -1])", np.split(x.v, [b.n_rows // 2]), x=x)
     yield Case("transpose(x, axis=[0, 2, 1])", x.like(x.v.transpose(0, 2, 1)), x=x)
+    yield Case("transpose(x, axis=[2, 1, 0])", x.v.T, x=x)
     yield Case("transpose(x, axis=[2, 0, 1])", x.v.transpose(2, 0, 1), x=x)
 
 
@@ -64,6 +65,7 @@ def case_reductions(b):
                 f"{op}(x, dim={list(axes)}, keep_dim={str(keep).lower()})", want if 0 in axes else x.like(want), x=x
             )
     x, ints = b.ragged(b.w), b.ragged(b.w, kind=1000)
+    yield Case("reduce_sum(x, dim=[0])", np.tile(x.v, (3, 1)).sum(0), x=np.tile(x.v, (3, 1)))
     yield Case("mean(x)", np.array([x.v.sum() / max(1, x.v.size)]), x=x)
     yield Case("reduce_sum(x, reduce_all=true, keep_dim=true)", ints.v.sum(keepdims=True), x=ints)
 

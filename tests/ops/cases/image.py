@@ -35,6 +35,26 @@ def case_conv2d(b):
     )
 
 
+def case_wide_conv2d(b):
+    """Rows long enough for `convolve`. The large batch has several bands, and filters for each size of tile."""
+    x = b.dense(min(b.n_sequences, 3), 4, *((37, 50) if b.large else (5, 26)))
+    for filters, groups, how in (
+        ((13 if b.large else 2, 4, 3, 3), 1, {"paddings": (1, 1, 1, 1)}),
+        ((4, 1, 2, 3), 4, {"paddings": (4, 0, 0, 7), "dilations": (3, 2)}),
+        ((6, 2, 3, 3), 2, {"paddings": (1, 0, 1, 1), "strides": (2, 2)}),
+        ((1, 4, 2, 2), 1, {"paddings": (0, 0, 5, 9), "strides": (3, 3), "dilations": (1, 4)}),
+    ):
+        w = b.values(filters) / 4
+        attributes = ", ".join(f"{name}={list(value)}" for name, value in how.items())
+        yield Case(f"conv2d(x, w, groups={groups}, {attributes})", convolved(x.v, w, groups, **how), x=x, w=w)
+    x, w = images(b, 2, 3, 4), b.values((3, 2, 2, 2))
+    want = convolved(x.v, w, paddings=(1, 0, 0, 0))[..., 1:]
+    yield Case("convolve(x, w, kernels=[2, 2], places=[3, 2], before=[1, -1])", want, x=x, w=w)
+    maps = b.per_sequence(3, 3, 2)
+    want = np.einsum("ncyxij,nmyx->mcij", windows(x.v, (2, 2), paddings=(1, 0, 0, 0))[:, :, :, 1:], maps.v)
+    yield Case("correlate(x, m, kernels=[2, 2], places=[3, 2], before=[1, -1])", want, x=x, m=maps)
+
+
 def case_pool2d(b):
     x = images(b, 2, 5, 6)
     most = windows(x.v, (3, 2), (2, 1), (1, 1, 0, 0), fill=-np.inf).max((4, 5))

@@ -1,0 +1,50 @@
+#pragma once
+
+// What the definitions of the ops that slide a window share.
+
+#include "lodc/operators/kernels/patches.h"
+#include "lodc/operators/nn/patches.h"
+#include "lodc/operators/op_support.h"
+
+namespace lodc {
+
+inline void require_images(const Type& x) {
+  require(x.rank() == 4, "images must be [batch, channels, height, width], not {}", x);
+}
+
+void require_filters(Requirements& needs, const Type& images, const Type& filter, int64_t groups);
+
+inline OpSchema window_schema(OpSchema schema) {
+  return schema.output("Out")
+      .required_attr("kernels", AttrKind::integers, "The window's height and width.")
+      .required_attr("places", AttrKind::shape, "How many places it stops at, down and across.")
+      .attr("strides", Ints{1, 1})
+      .attr("dilations", Ints{1, 1})
+      .attr("before", Shape{0, 0}, "The padding above and to the left.")
+      .never_fails();
+}
+
+inline SlidingWindow window_of(const OpAttributes& op) {
+  SlidingWindow window{op.attr<Ints>("kernels"), op.attr<Ints>("strides"), op.attr<Ints>("dilations"),
+                       op.attr<Shape>("before"), op.attr<Shape>("places")};
+  window.check();
+  return window;
+}
+
+inline Attributes attributes_of(const SlidingWindow& window, const NamedAttribute& extra) {
+  return {{"kernels", window.size},  {"strides", window.strides}, {"dilations", window.dilations},
+          {"before", window.before}, {"places", window.places},   extra};
+}
+
+/// For a call whose first two sizes are the window's `before`.
+inline kernels::Slide slide_of(const KernelContext& k, const SlidingWindow& window, int axis, int64_t size,
+                               int64_t places) {
+  const int64_t before = std::clamp(k.size(axis), -kernels::farthest, kernels::farthest);
+  return {window.size[axis], window.strides[axis], window.dilations[axis], before, size, places};
+}
+
+/// Listed with `patch_ops`.
+OpSchema convolve_op();
+OpSchema correlate_op();
+
+}  // namespace lodc
