@@ -1,5 +1,6 @@
 #include "lodc/operators/dense/indexing.h"
 
+#include "lodc/operators/dense/columns.h"
 #include "lodc/operators/dense/reshaping.h"
 #include "lodc/operators/dense/slicing.h"
 #include "lodc/operators/op_support.h"
@@ -23,7 +24,9 @@ OpSchema arange_op() {
       .kernel(i64, [](const KernelContext& k) {
         const auto out = k.output(0).values<int64_t>();
         const uint64_t step = k.size(0);
-        for (size_t place = 0; place < out.size(); ++place) out[place] = static_cast<int64_t>(place * step);
+        k.parallel_for(std::ssize(out), std::ssize(out) * 2, [out, step](int64_t begin, int64_t end) {
+          for (int64_t place = begin; place < end; ++place) out[place] = static_cast<int64_t>(place * step);
+        });
       });
 }
 
@@ -36,11 +39,14 @@ void expand_gather(Expansion& e) {
   const Var index = checked_index(e.input("Index"), x.dim(axis));
   if (axis == 0) return e.set_output("Out", take_rows(x, index));
   const Dim outer = x.type().numel(0, axis);
-  const Var rows = run_starts(e.builder(), outer, x.dim(axis)) + view(index, {index.type().numel()});
+  const Dim inner = x.type().numel(axis + 1, x.rank());
+  const Var flat = view(index, {1, index.type().numel()});
   Shape shape = x.shape();
   shape.insert(shape.erase(shape.begin() + axis), index.shape().begin(), index.shape().end());
-  const Var table = view(x, {outer * x.dim(axis), x.type().numel(axis + 1, x.rank())});
-  e.set_output("Out", view(take_rows(table, rows), shape, x.lod()));
+  const Var picked =
+      inner == 1 ? take_columns(view(x, {outer, x.dim(axis)}), flat)
+                 : take_rows(view(x, {outer * x.dim(axis), inner}), run_starts(e.builder(), outer, x.dim(axis)) + flat);
+  e.set_output("Out", view(picked, shape, x.lod()));
 }
 
 void expand_take_along_axis(Expansion& e) {
@@ -56,6 +62,10 @@ void expand_take_along_axis(Expansion& e) {
 
   const Dim outer = x.type().numel(0, axis);
   const Dim inner = x.type().numel(axis + 1, x.rank());
+  if (inner == 1) {
+    const Var picked = take_columns(view(x, {outer, x.dim(axis)}), view(cast(index, i64), {outer, index.dim(axis)}));
+    return e.set_output("Result", view(picked, out.shape, out.lod));
+  }
   Var places = view(checked_index(index, x.dim(axis)), {outer, index.dim(axis) * inner});
   if (outer != 1) places = places + run_starts(e.builder(), outer, x.dim(axis));
   const Dim rows = outer * index.dim(axis);
@@ -94,8 +104,17 @@ OpSchema one_hot_op(const char* type, const char* summary, const char* example, 
                 "the last axis of X must be 1; or use one_hot_v2");
         if (!replaces_last_axis) ids = unsqueeze(ids, {-1});
         const Dim depth = e.attr<Dim>("depth");
-        ids = e.attr<bool>("allow_out_of_range") ? cast(ids, i64) : checked_index(ids, depth);
-        e.set_output("Out", cast(equal(ids, arange(e.builder(), depth)), e.attr<DType>("dtype")));
+        const DType dtype = e.attr<DType>("dtype");
+        if (e.attr<bool>("allow_out_of_range") || dtype == boolean) {
+          ids = e.attr<bool>("allow_out_of_range") ? cast(ids, i64) : checked_index(ids, depth);
+          return e.set_output("Out", cast(equal(ids, arange(e.builder(), depth)), dtype));
+        }
+        // Clearing memory is far faster than a comparison for each element.
+        Type out = ids.type();
+        out.shape.back() = depth;
+        const Var ones = fill_constant(e.builder(), ids.shape(), dtype, 1);
+        const Var places = checked_index(ids, depth, std::nullopt, depth);
+        e.set_output("Out", view(scatter_rows(ones, places, out.numel()), out.shape, out.lod));
       });
 }
 
@@ -133,6 +152,8 @@ std::vector<OpSchema> indexing_ops() {
                  "x = i64[(2, 0)]; one_hot_v2(x, depth=3) -> [([0, 0, 1], [1, 0, 0])]", false)
           .onnx("OneHot"),
       arange_op(),
+      take_columns_op(),
+      scatter_columns_op(),
   };
 }
 

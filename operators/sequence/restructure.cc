@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "lodc/operators/dense/columns.h"
 #include "lodc/operators/sequence/levels.h"
 #include "lodc/operators/sequence/support.h"
 
@@ -125,28 +126,61 @@ OpSchema sequence_enumerate_op() {
       });
 }
 
-void expand_sequence_scatter(Expansion& e) {
-  const Var x = e.input("X");
-  const Var ids = column(e, "Ids");
-  const Var updates = column(e, "Updates");
-  e.require_equal(x.dim(0), ids.type().level().groups(), "the rows of X and the sequences of Ids");
-  e.require_same_lod(ids.lod(), updates.lod(), "Ids and Updates");
-  const Dim width = x.type().numel(1, x.rank());
-  const Dim size = x.type().numel();
-  const Var places = sequence_owners(e.builder(), ids.lod()) * extent(e.builder(), width) + checked_index(ids, width);
-  e.set_output("Out", view(scatter_rows(updates, places, size, {.base = view(x, {size})}), x.shape()));
+void infer_sequence_scatter(InferShapeContext& context) {
+  const Type& x = context.input("X");
+  const Type& ids = context.input("Ids");
+  require_column(ids, "Ids");
+  require_column(context.input("Updates"), "Updates");
+  context.require_same_dtype(x, context.input("Updates"));
+  context.require_equal(x.dim(0), ids.level().groups(), "the rows of X and the sequences of Ids");
+  context.require_same_lod(ids.lod, context.input("Updates").lod, "Ids and Updates");
+  context.require_equal(ids.dim(0), context.input("Updates").dim(0), "the rows of Ids and Updates");
+  context.set_output("Out", {x.dtype, x.shape});
+}
+
+void sequence_scatter_gradient(GradOpMaker& g) {
+  const Var d = g.output_grad("Out");
+  const Var ids = view(g.input("Ids"), {g.input("Ids").dim(0)}, g.input("Ids").lod());
+  const Var places =
+      sequence_owners(g.builder(), ids.lod()) * extent(g.builder(), d.type().numel(1, d.rank())) + cast(ids, i64);
+  g.set_input_grad("X", view_as(d, g.input("X").type()));
+  g.set_input_grad("Updates", view_as(take_rows(view(d, {d.type().numel()}), places), g.input("Updates").type()));
+}
+
+template <class T, class Id>
+void sequence_scatter_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const auto offsets = k.input(1).offsets();
+  const int64_t width = k.input(0).width();
+  const T* x = k.input(0).data<T>();
+  const Id* ids = k.input(1).data<Id>();
+  const T* updates = k.input(2).data<T>();
+  T* out = k.output(0).data<T>();
+  for_each_sequence(machine, offsets, k.input(0).numel() + offsets.back() * 8, [&](int64_t s) {
+    T* row = out + s * width;
+    std::copy_n(x + s * width, width, row);
+    for (int64_t item = offsets[s]; item < offsets[s + 1]; ++item) {
+      if (!kernels::in_range(ids[item], width)) [[unlikely]]
+        refuse_index(ids[item], item, width);
+      row[ids[item]] = kernels::reference::fold_pair(kernels::Fold::sum, row[ids[item]], updates[item]);
+    }
+  });
 }
 
 OpSchema sequence_scatter_op() {
-  return OpSchema("sequence_scatter", "Adds the updates of innermost sequence i into row i of X.")
-      .example(
-          "x = [[0, 0], [1, 1]]; i = i64[(1, 1), (0)]; u = [(2, 3), (4)]; sequence_scatter(x, i, u) -> "
-          "[[0, 5], [5, 1]]")
-      .input("X", "A row for each sequence.", numbers)
-      .input("Ids", "[rows] or [rows, 1]: flat positions in a row. The run fails if one is outside it.", integers)
-      .input("Updates", "One number for each id, grouped alike.", numbers)
-      .output("Out", "Has X's shape, and no LoD.")
-      .expand(expand_sequence_scatter);
+  return with_number_kernels(
+      OpSchema("sequence_scatter", "Adds the updates of innermost sequence i into row i of X.")
+          .example("x = [[0, 0], [1, 1]]; i = i64[(1, 1), (0)]; u = [(2, 3), (4)]; sequence_scatter(x, i, u) -> "
+                   "[[0, 5], [5, 1]]")
+          .input("X", "A row for each sequence.", numbers)
+          .input("Ids", "[rows] or [rows, 1]: flat positions in a row. The run fails if one is outside it.", integers)
+          .input("Updates", "One number for each id, grouped alike.", numbers)
+          .output("Out", "Has X's shape, and no LoD.")
+          .infer(infer_sequence_scatter)
+          .gradient(sequence_scatter_gradient),
+      []<class T>(const KernelContext& k, const Machine<T>& machine) {
+        k.input(1).dtype() == i32 ? sequence_scatter_kernel<T, int32_t>(k, machine)
+                                  : sequence_scatter_kernel<T, int64_t>(k, machine);
+      });
 }
 
 void expand_row_conv(Expansion& e) {

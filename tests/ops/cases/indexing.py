@@ -66,6 +66,16 @@ def case_gather(b):
     yield Case("arange(count=i.rows, step=-3)", np.arange(b.n_rows) * -3, i=ids)
 
 
+def case_columns(b):
+    x, each, shared = b.ragged(b.w), b.rows(b.w, kind=b.w), b.dense(1, b.w, kind=b.w)
+    for index in (each, shared):
+        spread = np.broadcast_to(index.v, x.v.shape)
+        yield Case("take_columns(x, i)", x.like(np.take_along_axis(x.v, spread, 1)), x=x, i=index)
+        sums = np.zeros((b.n_rows, b.w + 1))
+        np.add.at(sums, (np.arange(b.n_rows)[:, None], spread), x.v)
+        yield Case(f"scatter_columns(x, i, width={b.w + 1})", x.like(sums), x=x, i=index)
+
+
 def case_scatter(b):
     x, ids, updates = Tensor(b.values((5, b.w)), [[0, 2, 5]]), b.ragged(kind=4), b.rows(b.w)
     last, total = x.v.copy(), x.v.copy()
@@ -80,6 +90,7 @@ def case_scatter(b):
 def case_one_hot(b):
     ids = b.ragged(1, kind=4)
     yield Case("one_hot(x, depth=4, dtype=FLOAT)", ids.like(np.eye(4)[ids.v[:, 0]]), x=ids)
+    yield Case("one_hot(x, depth=4, dtype=bool)", ids.like(np.eye(4, dtype=bool)[ids.v[:, 0]]), x=ids)
     want = ids.like(np.eye(4, 3, dtype=np.int64)[ids.v])
     yield Case("one_hot_v2(x, depth=3, dtype=i64, allow_out_of_range=true)", want, x=ids)
 
@@ -98,6 +109,13 @@ def case_sorting(b):
     yield Case("argsort(x)", [ties.like(v) for v in first(ties.v, 40, -1, False)], x=ties)
     holes = ties.like(np.where(ties.v == 0, np.nan, ties.v))
     yield Case("sort_order(x, count=35)", ties.like(first(holes.v, 35, -1, False)[1]), x=holes)
+    signed = holes.like((holes.v - 2) * np.where(b.values(holes.v.shape, "bool"), 1, -1))  # with both zeros
+    yield Case("sort_order(x, count=40)", ties.like(first(signed.v, 40, -1, False)[1]), x=signed)
+    want = ties.like(first(np.nan_to_num(signed.v, nan=9), 40, -1, True)[1])
+    yield Case("sort_order(x, count=40, descending=true)", want, x=signed)
+    narrow = np.where(ties.v == 0, -(2**31), ties.v - 2).ravel()
+    want = first(narrow, len(narrow), 0, True)[1]
+    yield Case(f"sort_order(x, count={len(narrow)}, descending=true)", want, x=narrow.astype(np.int32))
     as_largest = np.nan_to_num(holes.v, nan=9)
     yield Case("sort_order(x, count=12, descending=true)", ties.like(first(as_largest, 12, -1, True)[1]), x=holes)
     lowest = ties.like(np.where(ties.v == 0, -(2**63), ties.v))

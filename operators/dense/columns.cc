@@ -1,0 +1,94 @@
+#include "lodc/operators/dense/columns.h"
+
+#include "lodc/operators/op_support.h"
+
+namespace lodc {
+namespace {
+
+OpSchema column_schema(const char* type, const char* summary, const char* example, SlotOptions x) {
+  return OpSchema(type, summary)
+      .example(example)
+      .input("X", "A matrix.", x)
+      .input("Index", "A row for each of X, or one for all. The run fails if one is out of range.", indices)
+      .output("Out", "Has the LoD of X.");
+}
+
+void set_columns(InferShapeContext& context, Dim columns) {
+  const Type& x = context.input("X");
+  const Type& index = context.input("Index");
+  require(x.rank() == 2 && index.rank() == 2, "X and Index must be matrices");
+  if (index.dim(0) != 1) context.require_equal(x.dim(0), index.dim(0), "the rows of X and Index");
+  context.set_output("Out", {x.dtype, {x.dim(0), columns}, x.lod});
+}
+
+/// Calls `start(row)` on each row, and then `body(row, column of Index, its value)` on each of the row's indices.
+template <class Start, class Body>
+void for_each_index(const KernelContext& k, int64_t limit, Start start, Body body) {
+  const int64_t* index = k.input(1).data<int64_t>();
+  const int64_t count = k.input(1).dim(1);
+  const int64_t stride = k.input(1).dim(0) == 1 ? 0 : count;
+  const int64_t rows = k.input(0).dim(0);
+  k.parallel_for(rows, rows * count * 4 + k.output(0).numel(), [=](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      start(row);
+      const int64_t* ids = index + row * stride;
+#pragma GCC unroll 4
+      for (int64_t c = 0; c < count; ++c) {
+        if (!kernels::in_range(ids[c], limit)) [[unlikely]]
+          refuse_index(ids[c], row * stride + c, limit);
+        body(row, c, ids[c]);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+OpSchema take_columns_op() {
+  return column_schema("take_columns", "Picks within each row: Out[r, c] = X[r, Index[r, c]].",
+                       "x = [[1, 2], [3, 4]]; i = i64[[1], [0]]; take_columns(x, i) -> [[2], [3]]", {})
+      .infer([](InferShapeContext& context) { set_columns(context, context.input("Index").dim(-1)); })
+      .gradient([](GradOpMaker& g) {
+        g.set_input_grad("X", append_op("scatter_columns", {{"X", g.output_grad("Out")}, {"Index", g.input("Index")}},
+                                        {{"width", g.input("X").dim(1)}}));
+      })
+      .kernels<float, double, int32_t, int64_t, bool>([]<class T>(const KernelContext& k) {
+        const T* x = k.input(0).data<T>();
+        T* out = k.output(0).data<T>();
+        const int64_t width = k.input(0).dim(1);
+        const int64_t count = k.output(0).dim(1);
+        for_each_index(
+            k, width, [](int64_t) {},
+            [=](int64_t row, int64_t c, int64_t id) { out[row * count + c] = x[row * width + id]; });
+      });
+}
+
+OpSchema scatter_columns_op() {
+  return column_schema("scatter_columns", "Adds each element to a row of zeros: Out[r, Index[r, c]] += X[r, c].",
+                       "x = [[1, 2]]; i = i64[[2, 2]]; scatter_columns(x, i, width=3) -> [[0, 0, 3]]", floats)
+      .required_attr("width", AttrKind::dim, "The columns of the result.")
+      .infer([](InferShapeContext& context) {
+        set_columns(context, context.attr<Dim>("width"));
+        context.require_equal(context.input("X").dim(1), context.input("Index").dim(1), "the columns of X and Index");
+      })
+      .gradient([](GradOpMaker& g) { g.set_input_grad("X", take_columns(g.output_grad("Out"), g.input("Index"))); })
+      .kernels<float, double>([]<class T>(const KernelContext& k) {
+        const T* x = k.input(0).data<T>();
+        T* out = k.output(0).data<T>();
+        const int64_t count = k.input(0).dim(1);
+        const int64_t width = k.output(0).dim(1);
+        for_each_index(
+            k, width, [=](int64_t row) { std::fill_n(out + row * width, width, T{0}); },
+            [=](int64_t row, int64_t c, int64_t id) { out[row * width + id] += x[row * count + c]; });
+      });
+}
+
+void refuse_index(int64_t id, int64_t position, int64_t limit) {
+  fail("the id {} at position {} is out of range: it must be from 0 to {}", id, position, limit - 1);
+}
+
+Var take_columns(const Arg& x, const Var& index) {
+  return append_op("take_columns", {{"X", x}, {"Index", index}}, {}, x.where);
+}
+
+}  // namespace lodc
