@@ -64,10 +64,13 @@ struct CtcSequence {
       T* row = logs + t * logs_stride;
       double* now = alpha + t * alpha_stride;
       loops.softmax(logits + t * classes, classes, true, row);
-      for (int64_t s = states() - 1; s >= 0; --s) {
+      // From an earlier state, the frames that are left cannot reach the end.
+      const int64_t first = std::clamp<int64_t>(states() - 2 * (frames - t), 0, states());
+      for (int64_t s = states() - 1; s >= first; --s) {
         const int64_t ways = can_skip_to(s) ? 3 : std::min<int64_t>(2, s + 1);
         now[s] = log_sum_exp(ways, [&](int64_t k) { return before[s - k]; }) + row[class_of(s)];
       }
+      std::fill_n(now, first, impossible<double>);
       before = now;
     }
     return log_sum_exp(std::min<int64_t>(2, states()), [&](int64_t k) { return before[states() - 1 - k]; });

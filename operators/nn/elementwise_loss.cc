@@ -49,8 +49,8 @@ void expand_sigmoid_loss(Expansion& e) {
 
 /// Half the square up to `delta`, and a straight line beyond.
 Var huber(const Var& residual, double delta) {
-  const Var size = abs(residual);
-  return where(size > delta, scale(size, delta, -0.5 * delta * delta), square(residual) * 0.5);
+  const Var limited = clip(residual, -delta, delta);
+  return limited * (residual + limited * -0.5);
 }
 
 void expand_huber(Expansion& e) {

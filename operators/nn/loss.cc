@@ -48,7 +48,7 @@ void expand_softmax_loss(Expansion& e) {
   const Var logs = log_softmax(swap_with_last(logits, axis));
   // A class that is masked with -infinity must add nothing where its label is 0.
   const Var picked = e.attr<bool>("soft_label")
-                         ? reduce_sum(label * where(logical_and(equal(label, 0), logs < -1e30), 0, logs), {-1}, true)
+                         ? reduce_sum(label * where(equal(label, 0), where(logs < -1e30, 0, logs), logs), {-1}, true)
                          : labelled(e, logs, label, 0);
   const Type loss = one_column(logits.type(), axis);
   e.set_output("Softmax", view(swap_with_last(exp(logs), axis), logits.shape(), logits.lod()));

@@ -1,5 +1,7 @@
 #include "lodc/operators/nn/metric.h"
 
+#include <atomic>
+
 #include "lodc/operators/dense/sorting.h"
 #include "lodc/operators/op_support.h"
 
@@ -14,19 +16,40 @@ void require_label_for_each_row(Requirements& needs, const Type& rows, const Typ
   if (!rows.lod.empty() && !label.lod.empty()) needs.require_same_lod(rows.lod, label.lod, "the predictions and Label");
 }
 
-void expand_accuracy(Expansion& e) {
-  const Var guesses = e.input("Indices");
+void infer_accuracy(InferShapeContext& context) {
+  const Type& guesses = context.input("Indices");
   require(guesses.rank() == 1 || guesses.rank() == 2, "Indices must be [rows] or [rows, k]");
-  require_label_for_each_row(e, guesses.type(), e.input("Label").type());
-  const Dim rows = guesses.dim(0);
-  const Var label = view(cast(e.input("Label"), i64), {rows, 1});
-  const Var counted = not_equal(label, static_cast<double>(e.attr<int64_t>("ignore_index")));
-  const Var matches = equal(view(cast(guesses, i64), {rows, guesses.type().with_rows(1).numel()}), label);
-  const Var correct = reduce_sum(cast(logical_and(reduce_sum(cast(matches, i64), {1}, true) > 0, counted), i64));
-  const Var total = reduce_sum(cast(counted, i64));
-  e.set_output("Accuracy", cast(cast(correct, f64) / cast(elementwise_max(total, scalar_like(total, 1)), f64), f32));
-  e.set_output("Correct", correct);
-  e.set_output("Total", total);
+  require_label_for_each_row(context, guesses, context.input("Label"));
+  context.set_output("Accuracy", {f32, {1}});
+  context.set_output("Correct", {i64, {1}});
+  context.set_output("Total", {i64, {1}});
+}
+
+template <class T, class Label>
+void count_correct(const KernelContext& k) {
+  const T* guesses = k.input(0).data<T>();
+  const Label* labels = k.input(1).data<Label>();
+  const int64_t width = k.input(0).width();
+  const int64_t ignored = k.attr<int64_t>("ignore_index");
+  std::atomic<int64_t> all_correct = 0;
+  std::atomic<int64_t> all_counted = 0;
+  k.parallel_for(k.input(0).dim(0), k.input(0).numel() * 8, [&](int64_t begin, int64_t end) {
+    int64_t correct = 0;
+    int64_t counted = 0;
+    for (int64_t row = begin; row < end; ++row) {
+      bool guessed = width > 0 && guesses[row * width] == labels[row];
+      for (int64_t c = 1; c < width; ++c) guessed |= guesses[row * width + c] == labels[row];
+      const int64_t counts = labels[row] != ignored ? 1 : 0;
+      counted += counts;
+      correct += counts & static_cast<int64_t>(guessed);
+    }
+    all_correct += correct;
+    all_counted += counted;
+  });
+  const auto share = static_cast<double>(all_correct) / static_cast<double>(std::max<int64_t>(all_counted, 1));
+  *k.output(0).data<float>() = static_cast<float>(share);
+  *k.output(1).data<int64_t>() = all_correct;
+  *k.output(2).data<int64_t>() = all_counted;
 }
 
 OpSchema accuracy_op() {
@@ -39,7 +62,12 @@ OpSchema accuracy_op() {
       .output("Total")
       .attr("ignore_index", -100, "A label whose rows do not count.")
       .no_gradient(no_gradient_of_count)
-      .expand(expand_accuracy);
+      .never_fails()
+      .infer(infer_accuracy)
+      .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("Indices").numel(); })
+      .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) {
+        k.input(1).dtype() == i32 ? count_correct<T, int32_t>(k) : count_correct<T, int64_t>(k);
+      });
 }
 
 void infer_auc_counts(InferShapeContext& context) {
@@ -54,6 +82,11 @@ void infer_auc_counts(InferShapeContext& context) {
   context.set_output("Out", {i64, {2, thresholds + 1}});
 }
 
+[[noreturn]] void refuse_row(double probability, double label, int64_t row) {
+  require(probability >= 0 && probability <= 1, "the prediction {} in row {} is not a probability", probability, row);
+  fail("the label {} in row {} is neither 0 nor 1", label, row);
+}
+
 template <class T, class Label>
 void count_by_bucket(const KernelContext& k) {
   const T* predictions = k.input(0).data<T>();
@@ -62,12 +95,20 @@ void count_by_bucket(const KernelContext& k) {
   const auto counts = k.output(0).values<int64_t>();
   const int64_t buckets = k.output(0).dim(1);
   std::ranges::fill(counts, 0);
-  for (int64_t row = 0; row < std::ssize(labels); ++row) {
-    const double probability = predictions[(row + 1) * width - 1];
-    const auto label = static_cast<double>(labels[row]);
-    require(probability >= 0 && probability <= 1, "the prediction {} in row {} is not a probability", probability, row);
-    require(label == 0 || label == 1, "the label {} in row {} is neither 0 nor 1", label, row);
-    ++counts[(label == 1 ? buckets : 0) + static_cast<int64_t>(probability * static_cast<double>(buckets - 1))];
+  // The buckets are found a block ahead, since a load may have to wait for the address of each store before it.
+  std::array<int64_t, 256> places{};
+  for (int64_t first = 0; first < std::ssize(labels); first += std::ssize(places)) {
+    const int64_t count = std::min(std::ssize(places), std::ssize(labels) - first);
+    for (int64_t row = first; row < first + count; ++row) {
+      const double probability = predictions[(row + 1) * width - 1];
+      const auto label = static_cast<double>(labels[row]);
+      // No branch tells 0 from 1, since it could not be predicted.
+      if (!(probability >= 0 && probability <= 1 && label * label - label == 0)) [[unlikely]]
+        refuse_row(probability, label, row);
+      places[row - first] = static_cast<int64_t>(labels[row]) * buckets +
+                            static_cast<int64_t>(probability * static_cast<double>(buckets - 1));
+    }
+    for (int64_t j = 0; j < count; ++j) ++counts[places[j]];
   }
 }
 

@@ -1,5 +1,7 @@
 #include "lodc/operators/nn/sparse_rows.h"
 
+#include <atomic>
+
 #include "lodc/operators/kernels/norms.h"
 #include "lodc/operators/kernels/sparse_rows.h"
 #include "lodc/operators/op_support.h"
@@ -93,7 +95,11 @@ OpSchema put_rows_op() {
 template <class T>
 T probe(const KernelContext& k, const Machine<T>& machine) {
   const Operand given = k.input(0);
-  if (std::isfinite(machine.rows.fold(kernels::Fold::sum, given.data<T>(), given.numel()))) return 0;
+  std::atomic<bool> finite = true;
+  machine.parallel_for(given.numel(), given.numel() / 2, [&](int64_t begin, int64_t end) {
+    if (!std::isfinite(machine.rows.fold(kernels::Fold::sum, given.data<T>() + begin, end - begin))) finite = false;
+  });
+  if (finite) return 0;
   // Either the sum overflowed, or there is a bad row, which the scatter may yet leave out.
   const std::span<const int64_t> index = k.input(1).values<int64_t>();
   kernels::Rows<T> rows{given.data<T>(), std::ssize(index), k.size(1), k.size(1)};

@@ -49,8 +49,8 @@ std::vector<OpSchema> rectifier_ops() {
       activation("hard_swish", "X * clip(X + offset, 0, threshold) / scale.", "HardSwish",
                  "x = [-4, 1.5, 4]; hard_swish(x) -> [0, 1.125, 4]",
                  [](E e, V x) {
-                   return x * (clip(x + e.attr<double>("offset"), 0, e.attr<double>("threshold")) /
-                               e.attr<double>("scale"));
+                   return x * (clip(x + e.attr<double>("offset"), 0, e.attr<double>("threshold")) *
+                               (1 / e.attr<double>("scale")));
                  })
           .attr("threshold", 6.0)
           .attr("scale", 6.0)

@@ -32,6 +32,20 @@ void each_sequence(const KernelContext& k, const Body& body) {
   for (int64_t s = 0; s + 1 < std::ssize(offsets); ++s) body(out, s, offsets[s], offsets[s + 1]);
 }
 
+/// Calls `body(s, first, end, limit)` on the threads, where the items from `first` up to `end` are of sequence `s`.
+/// The same thread goes on in order up to the item `limit`.
+template <class Body>
+void each_run(const KernelContext& k, Body body) {
+  const auto offsets = k.offsets(0);
+  k.parallel_for(offsets.back(), k.output(0).numel() * 2, [offsets, body](int64_t first, int64_t limit) {
+    for (int64_t s = std::ranges::upper_bound(offsets, first) - offsets.begin() - 1; first < limit; ++s) {
+      const int64_t end = std::min(offsets[s + 1], limit);
+      body(s, first, end, limit);
+      first = end;
+    }
+  });
+}
+
 OpSchema lengths_op() {
   return index_map("sequence_lengths", "The length of each sequence.",
                    "x = [(1, 2), (), (3)]; sequence_lengths(lod=x.0) -> i64[2, 0, 1]")
@@ -46,8 +60,15 @@ OpSchema owners_op() {
                    "x = [(1, 2), (), (3)]; sequence_owners(lod=x.0) -> i64[(0, 0), (), (2)]")
       .infer(one_for_each_item)
       .kernel(i64, [](const KernelContext& k) {
-        each_sequence(
-            k, [](int64_t* out, int64_t s, int64_t begin, int64_t end) { std::fill(out + begin, out + end, s); });
+        each_run(k, [out = k.output(0).data<int64_t>()](int64_t s, int64_t first, int64_t end, int64_t limit) {
+          // Whole blocks take fewer branches. What one writes past the end, the next sequences replace.
+          constexpr int64_t block = 16;
+          for (; first < end && first + block <= limit; first += block) {
+#pragma GCC unroll 16
+            for (int64_t j = 0; j < block; ++j) out[first + j] = s;
+          }
+          for (; first < end; ++first) out[first] = s;
+        });
       });
 }
 
@@ -96,13 +117,22 @@ void windows_kernel(const KernelContext& k) {
   const WindowParams p = k.params<WindowParams>();
   // Padding rows follow the items: first those for before a sequence, then those for after it.
   const int64_t after = k.offsets(0).back() + std::max<int64_t>(0, -p.start);
-  each_sequence(k, [&](int64_t* out, int64_t, int64_t begin, int64_t end) {
-    for (int64_t item = begin; item < end; ++item) {
+  const auto offsets = k.offsets(0);
+  int64_t* out = k.output(0).data<int64_t>();
+  each_run(k, [=](int64_t s, int64_t first, int64_t last, int64_t) {
+    const int64_t begin = offsets[s];
+    const int64_t end = offsets[s + 1];
+    for (int64_t item = first; item < last; ++item) {
+      int64_t* row = out + item * p.length;
+      if (item + p.start >= begin && item + p.start + p.length <= end) {
+        std::iota(row, row + p.length, item + p.start);
+        continue;
+      }
       for (int64_t j = 0; j < p.length; ++j) {
         const int64_t place = item + p.start + j;
         const int64_t padding = after + place - (place < begin ? begin : end);
         const int64_t outside = p.padded ? padding : -1;
-        out[item * p.length + j] = place >= begin && place < end ? place : outside;
+        row[j] = place >= begin && place < end ? place : outside;
       }
     }
   });

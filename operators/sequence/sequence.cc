@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "lodc/operators/op_support.h"
 
 namespace lodc {
@@ -87,16 +85,25 @@ OpSchema sequence_conv_op() {
       .expand(expand_sequence_conv);
 }
 
-/// Calls `body(s, id)` for each id that is kept.
-template <class T, class Body>
-void each_kept(const KernelContext& k, const Body& body) {
-  const auto& tokens = k.params<Ints>();
+/// 1 unless `id` is among the sorted `tokens`. No branch depends on the id, since those could not be predicted.
+inline int64_t is_kept(std::span<const int64_t> tokens, int64_t id) {
+  if (tokens.empty()) return 1;
+  const int64_t* first = tokens.data();
+  for (size_t count = tokens.size(); count > 1; count -= count / 2)
+    first += count / 2 * static_cast<size_t>(first[count / 2] <= id);
+  return static_cast<int64_t>(*first != id);
+}
+
+template <class T>
+void measure_erase(const KernelContext& k) {
+  const std::span<const int64_t> tokens = k.params<Ints>();
   const auto offsets = k.input(0).offsets();
+  const auto made = k.new_offsets();
   const T* ids = k.input(0).data<T>();
-  for (size_t s = 0; s + 1 < offsets.size(); ++s) {
-    for (int64_t row = offsets[s]; row < offsets[s + 1]; ++row) {
-      if (!std::ranges::binary_search(tokens, ids[row])) body(s, ids[row]);
-    }
+  int64_t count = 0;
+  for (size_t s = 1; s < offsets.size(); ++s) {
+    for (int64_t row = offsets[s - 1]; row < offsets[s]; ++row) count += is_kept(tokens, ids[row]);
+    made[s] = count;
   }
 }
 
@@ -123,14 +130,13 @@ OpSchema sequence_erase_op() {
         lowering.params = tokens;
       })
       .measure([](const KernelContext& k) {
-        const auto offsets = k.new_offsets();
-        const auto count = [&](size_t s, auto) { ++offsets[s + 1]; };
-        k.input(0).dtype() == i32 ? each_kept<int32_t>(k, count) : each_kept<int64_t>(k, count);
-        std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+        k.input(0).dtype() == i32 ? measure_erase<int32_t>(k) : measure_erase<int64_t>(k);
       })
       .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) {
-        T* out = k.output(0).data<T>();
-        each_kept<T>(k, [&](size_t, T id) { *out++ = id; });
+        const std::span<const int64_t> tokens = k.params<Ints>();
+        const std::span<T> out = k.output(0).values<T>();
+        const T* id = k.input(0).data<T>();
+        for (size_t place = 0; place < out.size(); place += is_kept(tokens, *id++)) out[place] = *id;
       });
 }
 

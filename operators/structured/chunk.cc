@@ -1,5 +1,7 @@
 #include "lodc/operators/structured/chunk.h"
 
+#include <bit>
+
 #include "lodc/operators/op_support.h"
 
 namespace lodc {
@@ -17,41 +19,50 @@ double ratio(int64_t part, int64_t whole) {
 }
 
 struct Chunking {
-  std::string_view tags;
+  /// A label's type is what is left without so many low bits, since each scheme has 1, 2 or 4 tags.
+  int tag_bits;
+  /// For each tag, a bit that says whether a chunk can go on after it, and whether one can go on with it.
+  unsigned leading, following;
   int64_t types;
   Ints excluded;
 
-  int64_t outside() const { return types * std::ssize(tags); }
-  int64_t type(int64_t label) const { return label / std::ssize(tags); }
-  char tag(int64_t label) const { return tags[label % std::ssize(tags)]; }
-  bool counts(int64_t label) const { return label != outside() && !std::ranges::binary_search(excluded, type(label)); }
+  int64_t outside() const { return types << tag_bits; }
+  int64_t type(int64_t label) const { return label >> tag_bits; }
+  int64_t tag(int64_t label) const { return label & ((1 << tag_bits) - 1); }
 
-  /// The row after the chunk that starts at `row`.
-  int64_t chunk_end(const int64_t* labels, int64_t row, int64_t end) const {
-    const auto continues = [&](int64_t before, int64_t next) {
-      return type(before) == type(next) && (tag(before) == 'B' || tag(before) == 'I') &&
-             (tag(next) == 'I' || tag(next) == 'E');
-    };
-    ++row;
-    while (row < end && continues(labels[row - 1], labels[row])) ++row;
-    return row;
+  // These give 0 or 1, so that counting needs no branches, which could not be predicted.
+  unsigned counts(int64_t label) const {
+    if (std::ranges::binary_search(excluded, type(label))) return 0;
+    return label != outside() ? 1 : 0;
+  }
+  unsigned same_type(int64_t a, int64_t b) const { return type(a) == type(b) ? 1 : 0; }
+  unsigned continues(int64_t before, int64_t next) const {
+    return same_type(before, next) & leading >> tag(before) & following >> tag(next);
   }
 };
 
+unsigned tags_among(std::string_view tags, std::string_view wanted) {
+  unsigned bits = 0;
+  for (size_t k = 0; k < tags.size(); ++k) bits |= wanted.find(tags[k]) != std::string_view::npos ? 1U << k : 0;
+  return bits;
+}
+
 void count_chunks(const Chunking& chunking, const int64_t* inference, const int64_t* label, int64_t begin, int64_t end,
                   ChunkCounts& counts) {
-  // Each side's next chunk starts at these rows. Rows outside every chunk are passed over in the same way.
-  for (int64_t inferred = begin, labelled = begin; inferred < end || labelled < end;) {
-    const int64_t row = std::min(inferred, labelled);
-    const bool is_inferred = inferred == row && chunking.counts(inference[row]);
-    const bool is_labelled = labelled == row && chunking.counts(label[row]);
-    if (inferred == row) inferred = chunking.chunk_end(inference, row, end);
-    if (labelled == row) labelled = chunking.chunk_end(label, row, end);
-    counts.inferred += is_inferred ? 1 : 0;
-    counts.labelled += is_labelled ? 1 : 0;
-    const bool alike = inferred == labelled && chunking.type(inference[row]) == chunking.type(label[row]);
-    counts.correct += is_inferred && is_labelled && alike ? 1 : 0;
+  // Whether both sides are in a chunk that counts, of one type and with one start.
+  unsigned alike = 0;
+  for (int64_t row = begin; row < end; ++row) {
+    const unsigned inferred_goes_on = row > begin ? chunking.continues(inference[row - 1], inference[row]) : 0;
+    const unsigned labelled_goes_on = row > begin ? chunking.continues(label[row - 1], label[row]) : 0;
+    const unsigned inferred = ~inferred_goes_on & chunking.counts(inference[row]);
+    const unsigned labelled = ~labelled_goes_on & chunking.counts(label[row]);
+    counts.inferred += inferred;
+    counts.labelled += labelled;
+    counts.correct += alike & ~inferred_goes_on & ~labelled_goes_on;
+    alike = (alike & inferred_goes_on & labelled_goes_on) |
+            (inferred & labelled & chunking.same_type(inference[row], label[row]));
   }
+  counts.correct += alike;
 }
 
 void chunk_kernel(const KernelContext& k) {
@@ -111,7 +122,8 @@ OpSchema chunk_eval_op() {
       .infer(infer_chunks)
       .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("Label").numel() * 2; })
       .lower([](Lowering& lowering) {
-        Chunking chunking{scheme_tags.at(lowering.choice<size_t>("chunk_scheme")),
+        const std::string_view tags = scheme_tags.at(lowering.choice<size_t>("chunk_scheme"));
+        Chunking chunking{std::countr_zero(tags.size()), tags_among(tags, "BI"), tags_among(tags, "IE"),
                           lowering.attr<int64_t>("num_chunk_types"), lowering.attr<Ints>("excluded_chunk_types")};
         std::ranges::sort(chunking.excluded);
         lowering.params = chunking;
