@@ -20,7 +20,7 @@ void infer_source(InferShapeContext& context) {
 }
 
 /// Two numbers in [0, 1) for each draw. Their 24 bits are exact in f32, so both float types see the same numbers.
-std::array<float, 2> uniform_pair(uint64_t key, int64_t draw) {
+std::pair<float, float> uniform_pair(uint64_t key, int64_t draw) {
   const uint64_t bits = random_bits(key, draw);
   const auto fraction = [](uint64_t part) {
     return static_cast<float>(static_cast<int32_t>(part & 0xffffff)) * 0x1p-24F;
@@ -28,18 +28,49 @@ std::array<float, 2> uniform_pair(uint64_t key, int64_t draw) {
   return {fraction(bits >> 40), fraction(bits >> 8)};
 }
 
+constexpr int64_t block_draws = 256;
+/// One number of each pair in a block of draws.
+using Halves = std::array<float, block_draws>;
+
 /// Fills the result two elements at a time, each pair from its own draw, so that threads do not change it.
-template <class T, class Transform>
-void fill_random(const KernelContext& k, const Machine<T>& machine, int64_t work, const Transform& transform) {
+/// `shape(firsts, seconds, count)` gives uniform pairs their distribution, which is then scaled and moved.
+template <class T, class Shaper>
+void fill_random(const KernelContext& k, const Machine<T>& machine, T offset, T factor, const Shaper& shape) {
   const std::span<T> out = k.output(0).values<T>();
   const uint64_t key = k.random_key();
-  machine.parallel_for((std::ssize(out) + 1) / 2, std::ssize(out) * work, [&](int64_t begin, int64_t end) {
-    for (int64_t draw = begin; draw < end; ++draw) {
-      const std::array<T, 2> pair = transform(uniform_pair(key, draw));
-      out[2 * draw] = pair[0];
-      if (2 * draw + 1 < std::ssize(out)) out[2 * draw + 1] = pair[1];
+  machine.parallel_for((std::ssize(out) + 1) / 2, std::ssize(out) * 8, [&](int64_t begin, int64_t end) {
+    for (Halves firsts{}, seconds{}; begin < end; begin += block_draws) {
+      const int64_t count = std::min(block_draws, end - begin);
+      for (int64_t j = 0; j < count; ++j) std::tie(firsts[j], seconds[j]) = uniform_pair(key, begin + j);
+      shape(firsts, seconds, count);
+      for (int64_t j = 0, place = 2 * begin; j < count; ++j, place += 2) {
+        out[place] = offset + factor * firsts[j];
+        if (place + 1 < std::ssize(out)) out[place + 1] = offset + factor * seconds[j];
+      }
     }
   });
+}
+
+void box_muller(const kernels::RowKernels<float>& loops, Halves& firsts, Halves& seconds, int64_t count) {
+  using kernels::Opcode;
+  const auto apply = [&](Opcode opcode, const Halves& from, Halves& to) {
+    const kernels::TileView<float> view{from.data(), 0, -1};
+    loops.tiles[static_cast<int>(opcode)]({to.data(), 0, view, view, view, 1, count});
+  };
+  Halves radii;
+  for (int64_t j = 0; j < block_draws; ++j) {
+    radii[j] = 1 - firsts[j];
+    seconds[j] *= 2 * std::numbers::pi_v<float>;
+  }
+  apply(Opcode::log, radii, radii);
+  for (float& radius : radii) radius *= -2;
+  apply(Opcode::sqrt, radii, radii);
+  apply(Opcode::cos, seconds, firsts);
+  apply(Opcode::sin, seconds, seconds);
+  for (int64_t j = 0; j < block_draws; ++j) {
+    firsts[j] *= radii[j];
+    seconds[j] *= radii[j];
+  }
 }
 
 OpSchema uniform_random_op() {
@@ -57,29 +88,26 @@ OpSchema uniform_random_op() {
                             []<class T>(const KernelContext& k, const Machine<T>& machine) {
                               const auto low = static_cast<T>(k.attr<double>("min"));
                               const auto range = static_cast<T>(k.attr<double>("max")) - low;
-                              fill_random(k, machine, 8, [&](std::array<float, 2> u) {
-                                return std::array{low + range * u[0], low + range * u[1]};
-                              });
+                              fill_random(k, machine, low, range, [](Halves&, Halves&, int64_t) {});
                             });
 }
 
 OpSchema gaussian_random_op() {
-  return with_float_kernels(source_schema("gaussian_random", "Normally distributed numbers.",
-                                          "gaussian_random(shape=[2], mean=3, std=0) -> [3, 3]")
-                                .onnx("RandomNormal")
-                                .attr("mean", 0.0)
-                                .attr("std", 1.0)
-                                .never_fails()
-                                .infer(infer_source),
-                            []<class T>(const KernelContext& k, const Machine<T>& machine) {
-                              const auto mean = static_cast<T>(k.attr<double>("mean"));
-                              const auto spread = static_cast<T>(k.attr<double>("std"));
-                              fill_random(k, machine, 100, [&](std::array<float, 2> u) {  // Box-Muller
-                                const T radius = spread * std::sqrt(-2 * std::log(1 - u[0]));
-                                const float angle = 2 * std::numbers::pi_v<float> * u[1];
-                                return std::array{mean + radius * std::cos(angle), mean + radius * std::sin(angle)};
-                              });
-                            });
+  return with_float_kernels(
+      source_schema("gaussian_random", "Normally distributed numbers.",
+                    "gaussian_random(shape=[2], mean=3, std=0) -> [3, 3]")
+          .onnx("RandomNormal")
+          .attr("mean", 0.0)
+          .attr("std", 1.0)
+          .never_fails()
+          .infer(infer_source),
+      []<class T>(const KernelContext& k, const Machine<T>& machine) {
+        const auto mean = static_cast<T>(k.attr<double>("mean"));
+        const auto spread = static_cast<T>(k.attr<double>("std"));
+        const auto& loops = machine_for<float>(k, std::is_same_v<T, float> ? machine.device : Device::reference).rows;
+        fill_random(k, machine, mean, spread,
+                    [&](Halves& firsts, Halves& seconds, int64_t count) { box_muller(loops, firsts, seconds, count); });
+      });
 }
 
 Var uniform_at(const Expansion& e, const Shape& shape, DType dtype, double min, double max) {

@@ -132,23 +132,23 @@ HWY_NOINLINE inline V cos(V x) { return all_small_angles(x) ? Cos(d, x) : by_lan
 HWY_NOINLINE inline V pow(V a, V b) {
 #if HWY_HAVE_FLOAT64
   if (AllTrue(d, And(IsFinite(a), IsFinite(b)))) {
-    // In double, because an error in b log(a) is as large a share of the result.
+    // An error in b log(a) is as large a share of the result, so that is found in double, and kept as two floats.
     const CappedTag<double, max_lanes / 2> wide;
     const Rebind<float, decltype(wide)> half;
-    float bases[lanes];
-    float exponents[lanes];
-    StoreU(Abs(a), d, bases);
-    StoreU(b, d, exponents);
+    float high[lanes];
+    float low[lanes];
+    StoreU(Abs(a), d, high);
+    StoreU(b, d, low);
     for (size_t k = 0; k < lanes; k += MaxLanes(wide)) {
-      const auto base = PromoteTo(wide, LoadU(half, bases + k));
+      const auto base = PromoteTo(wide, LoadU(half, high + k));
       const auto logarithm = IfThenElse(Eq(base, Zero(wide)), Set(wide, -1e100), Log(wide, base));
-      const auto product = Mul(logarithm, PromoteTo(wide, LoadU(half, exponents + k)));
+      const auto product = Mul(logarithm, PromoteTo(wide, LoadU(half, low + k)));
       const auto bounded = Max(Min(product, Set(wide, 200)), Set(wide, -200));
-      StoreU(DemoteTo(half, Exp(wide, bounded)), half, bases + k);
-      StoreU(DemoteTo(half, bounded), half, exponents + k);
+      const auto rounded = DemoteTo(half, bounded);
+      StoreU(rounded, half, high + k);
+      StoreU(DemoteTo(half, Sub(bounded, PromoteTo(wide, rounded))), half, low + k);
     }
-    // Not every instruction set overflows as it narrows.
-    const V size = IfThenElse(Gt(LoadU(d, exponents), splat(88.72284F)), splat(infinity), LoadU(d, bases));
+    const V size = Mul(exp(LoadU(d, high)), Add(LoadU(d, low), splat(1)));
     const Mask<D> whole = Eq(Floor(b), b);
     const V halved = Mul(b, splat(0.5F));
     const V result = IfThenElse(AndNot(Eq(Floor(halved), halved), whole), CopySign(size, a), size);

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "lodc/operators/op_support.h"
 #include "lodc/operators/pointwise/broadcast_gradient.h"
 #include "lodc/operators/pointwise/pointwise.h"
@@ -28,6 +30,36 @@ OpSchema predicate_op(const char* type, const char* summary, const char* onnx, c
 }
 
 Term negation(const Term& x) { return x.apply(Opcode::equal, 0); }
+
+/// A map widens each truth value to a number. A lone op on operands of one shape can work on the bytes instead, since
+/// each is 0 or 1. `Combine` takes words of the first and the last input.
+template <class Combine>
+OpSchema with_bytewise_kernel(OpSchema schema, Combine) {
+  static const Kernel broadcasting = schema.find_kernel(Device::cpu, boolean);
+  static const int last = static_cast<int>(schema.inputs().size()) - 1;
+  return schema.kernel(
+      boolean,
+      [](const KernelContext& k) {
+        const int64_t count = k.output(0).numel();
+        if (k.input(0).numel() != count || k.input(last).numel() != count) return broadcasting(k);
+        const auto combine = [x = k.input(0).data<bool>(), y = k.input(last).data<bool>(),
+                              out = k.output(0).data<bool>()](int64_t at, size_t bytes) {
+          uint64_t a = 0;
+          uint64_t b = 0;
+          std::memcpy(&a, x + at, bytes);
+          std::memcpy(&b, y + at, bytes);
+          const uint64_t result = Combine{}(a, b);
+          std::memcpy(out + at, &result, bytes);
+        };
+        k.parallel_for(count, count / 4, [combine](int64_t begin, int64_t end) {
+          const auto local = combine;  // which the stores cannot alias
+#pragma GCC unroll 4
+          for (; begin + 8 <= end; begin += 8) local(begin, 8);
+          for (; begin < end; ++begin) local(begin, 1);
+        });
+      },
+      Device::cpu);
+}
 
 OpSchema where_op() {
   return pointwise(OpSchema("where", "X where Condition holds, otherwise Y. The three broadcast.")
@@ -81,18 +113,23 @@ std::vector<OpSchema> logic_ops() {
       predicate_op("equal", "X == Y.", "Equal", "[0, 1, 0]", [](In in) { return in[0].apply(Opcode::equal, in[1]); }),
       predicate_op("not_equal", "X != Y.", "", "[1, 0, 1]",
                    [](In in) { return negation(in[0].apply(Opcode::equal, in[1])); }),
-      predicate_op(
-          "logical_and", "X and Y.", "And", "[0, 0, 1]", [](In in) { return in[0] * in[1]; }, booleans),
-      predicate_op(
-          "logical_or", "X or Y.", "Or", "[0, 1, 1]", [](In in) { return in[0].apply(Opcode::max, in[1]); }, booleans),
-      pointwise(OpSchema("logical_not", "Not X.")
-                    .example("x = bool[0, 1]; logical_not(x) -> bool[1, 0]")
-                    .onnx("Not")
-                    .input("X", "", booleans)
-                    .output("Out")
-                    .no_gradient(no_gradient_of_truth)
-                    .infer(same_type),
-                [](In in) { return negation(in[0]); }),
+      with_bytewise_kernel(
+          predicate_op(
+              "logical_and", "X and Y.", "And", "[0, 0, 1]", [](In in) { return in[0] * in[1]; }, booleans),
+          std::bit_and()),
+      with_bytewise_kernel(predicate_op(
+                               "logical_or", "X or Y.", "Or", "[0, 1, 1]",
+                               [](In in) { return in[0].apply(Opcode::max, in[1]); }, booleans),
+                           std::bit_or()),
+      with_bytewise_kernel(pointwise(OpSchema("logical_not", "Not X.")
+                                         .example("x = bool[0, 1]; logical_not(x) -> bool[1, 0]")
+                                         .onnx("Not")
+                                         .input("X", "", booleans)
+                                         .output("Out")
+                                         .no_gradient(no_gradient_of_truth)
+                                         .infer(same_type),
+                                     [](In in) { return negation(in[0]); }),
+                           [](uint64_t a, uint64_t) { return a ^ 0x0101010101010101; }),
       where_op(),
       cast_op(),
   };
