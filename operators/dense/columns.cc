@@ -21,22 +21,30 @@ void set_columns(InferShapeContext& context, Dim columns) {
   context.set_output("Out", {x.dtype, {x.dim(0), columns}, x.lod});
 }
 
-/// Calls `start(row)` on each row, and then `body(row, column of Index, its value)` on each of the row's indices.
-template <class Start, class Body>
-void for_each_index(const KernelContext& k, int64_t limit, Start start, Body body) {
-  const int64_t* index = k.input(1).data<int64_t>();
-  const int64_t count = k.input(1).dim(1);
-  const int64_t stride = k.input(1).dim(0) == 1 ? 0 : count;
+/// Between rows of `count` elements, one for each index, and rows of `width` that the indices point into.
+template <class T, bool Scatter>
+void move_columns(const KernelContext& k) {
   const int64_t rows = k.input(0).dim(0);
-  k.parallel_for(rows, rows * count * 4 + k.output(0).numel(), [=](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      start(row);
+  k.parallel_for(rows, rows * k.input(1).dim(1) * 4 + k.output(0).numel(), [&k](int64_t begin, int64_t end) {
+    const int64_t count = k.input(1).dim(1);
+    const int64_t stride = k.input(1).dim(0) == 1 ? 0 : count;
+    const int64_t width = Scatter ? k.output(0).dim(1) : k.input(0).dim(1);
+    const T* x = k.input(0).data<T>() + begin * (Scatter ? count : width);
+    T* out = k.output(0).data<T>() + begin * (Scatter ? width : count);
+    const int64_t* index = k.input(1).data<int64_t>();
+    for (int64_t row = begin; row < end; ++row, x += Scatter ? count : width, out += Scatter ? width : count) {
+      if constexpr (Scatter) std::fill_n(out, width, T{0});
       const int64_t* ids = index + row * stride;
 #pragma GCC unroll 4
       for (int64_t c = 0; c < count; ++c) {
-        if (!kernels::in_range(ids[c], limit)) [[unlikely]]
-          refuse_index(ids[c], row * stride + c, limit);
-        body(row, c, ids[c]);
+        const int64_t id = ids[c];
+        if (!kernels::in_range(id, width)) [[unlikely]]
+          refuse_index(id, row * stride + c, width);
+        if constexpr (Scatter) {
+          out[id] += x[c];
+        } else {
+          out[c] = x[id];
+        }
       }
     }
   });
@@ -52,15 +60,8 @@ OpSchema take_columns_op() {
         g.set_input_grad("X", append_op("scatter_columns", {{"X", g.output_grad("Out")}, {"Index", g.input("Index")}},
                                         {{"width", g.input("X").dim(1)}}));
       })
-      .kernels<float, double, int32_t, int64_t, bool>([]<class T>(const KernelContext& k) {
-        const T* x = k.input(0).data<T>();
-        T* out = k.output(0).data<T>();
-        const int64_t width = k.input(0).dim(1);
-        const int64_t count = k.output(0).dim(1);
-        for_each_index(
-            k, width, [](int64_t) {},
-            [=](int64_t row, int64_t c, int64_t id) { out[row * count + c] = x[row * width + id]; });
-      });
+      .kernels<float, double, int32_t, int64_t, bool>(
+          []<class T>(const KernelContext& k) { move_columns<T, false>(k); });
 }
 
 OpSchema scatter_columns_op() {
@@ -72,15 +73,7 @@ OpSchema scatter_columns_op() {
         context.require_equal(context.input("X").dim(1), context.input("Index").dim(1), "the columns of X and Index");
       })
       .gradient([](GradOpMaker& g) { g.set_input_grad("X", take_columns(g.output_grad("Out"), g.input("Index"))); })
-      .kernels<float, double>([]<class T>(const KernelContext& k) {
-        const T* x = k.input(0).data<T>();
-        T* out = k.output(0).data<T>();
-        const int64_t count = k.input(0).dim(1);
-        const int64_t width = k.output(0).dim(1);
-        for_each_index(
-            k, width, [=](int64_t row) { std::fill_n(out + row * width, width, T{0}); },
-            [=](int64_t row, int64_t c, int64_t id) { out[row * width + id] += x[row * count + c]; });
-      });
+      .kernels<float, double>([]<class T>(const KernelContext& k) { move_columns<T, true>(k); });
 }
 
 void refuse_index(int64_t id, int64_t position, int64_t limit) {
