@@ -2,12 +2,14 @@
 
 import argparse
 import os
+import statistics
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+from peer_side import ALLOCATOR
 
 from . import peer, report
 from .batch import SIZES, Batch
@@ -18,13 +20,24 @@ from .timing import seconds_per_call
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 PROGRAMS = Path(os.environ.get("LODC_PROGRAMS") or BUILD / "bin")
-# Keeps glibc from handing large blocks back to the system, which would cost the peer page faults at every call.
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
+# A ratio within this factor of its limit, on either side, is measured three times.
+CLOSE = 1.4
 
 
 def cases_of(family: str, size: str) -> Iterator[Case]:
     torch.manual_seed(0)
     return FAMILIES[family](Batch(*SIZES[size]))
+
+
+def race(timer: Timer, case: Case, size: str, mode: str, seconds: float) -> report.Cell:
+    def one_round() -> tuple[float, float]:
+        return seconds_per_call(timer.passes, seconds), peer.best_seconds(case, mode != report.MODES[0], seconds)
+
+    rounds = [one_round()]
+    if 1 / CLOSE < rounds[0][0] / rounds[0][1] / report.LIMITS[size] < CLOSE:
+        rounds += [one_round(), one_round()]
+    ours, theirs = map(statistics.median, zip(*rounds))
+    return report.Cell(case.name, size, mode, ours, theirs)
 
 
 def measure(timer: Timer, case: Case, size: str, args: argparse.Namespace) -> Iterator[report.Cell]:
@@ -36,8 +49,7 @@ def measure(timer: Timer, case: Case, size: str, args: argparse.Namespace) -> It
         for form in case.forms:
             peer.check(case, form, seeds, results)
         if args.seconds > 0:
-            ours = seconds_per_call(timer.passes, args.seconds)
-            yield report.Cell(case.name, size, mode, ours, peer.best_seconds(case, bool(seeds), args.seconds))
+            yield race(timer, case, size, mode, args.seconds)
         if args.profile:
             print(timer.profile(), file=sys.stderr)
         seeds = {name: torch.randn_like(y) for name, y in results.items() if y.is_floating_point()}
@@ -76,7 +88,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("benchmarks/run sweep", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="OP", help="ops or families; by default, all")
     parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=SIZES)
-    parser.add_argument("--seconds", type=float, default=0.02, help="for each timing; 0 only compares the values")
+    parser.add_argument("--seconds", type=float, default=0.015, help="for each timing; 0 only compares the values")
     parser.add_argument("--profile", action="store_true", help="also print lodc's kernel calls")
     args = parser.parse_args()
     if not ALLOCATOR.items() <= os.environ.items():  # glibc reads them only at the start

@@ -33,7 +33,7 @@ def layout(b: Batch) -> Iterator[Case]:
     yield Case("transpose(x, axis=[0, 2, 1, 3])", lambda x: x.transpose(1, 2).contiguous(), note="heads", x=heads)
     batched = dense(b.sequences, 16, w)
     yield Case("transpose(x, axis=[0, 2, 1])", lambda x: x.mT.contiguous(), note="batched", x=batched)
-    yield Case("tile(x, repeat_times=[1, 2])", lambda x: x.repeat(1, 2), x=x)
+    yield Case("tile(x, repeat_times=[1, 2])", lambda x: x.repeat(1, 2), lambda x: torch.cat((x, x), 1), x=x)
     yield Case("slice(x, axes=[1], starts=[4], ends=[-4])", lambda x: x[:, 4:-4].contiguous(), x=x)
     yield Case("pad(x, paddings=[0, 0, 4, 4])", lambda x: F.pad(x, (4, 4)), x=x)
     call = f"strided_copy(x, shape=[x.rows, {w // 2}], starts=[0, 0], steps=[1, 2])"

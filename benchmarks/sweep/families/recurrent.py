@@ -28,6 +28,22 @@ class Packing:
         return Form(run, lambda x, *weights: (x[self.index], *weights), lambda y: y[self.index.argsort()])
 
 
+def built_in(b: Batch, layer: Callable[..., tuple[Tensor, ...]], blocks: list[int]) -> Form:
+    """PyTorch's own layer, on padded rows. It must project its input, so its matrix only reorders `blocks`."""
+    order = torch.arange(len(blocks) * b.width).view(len(blocks), -1)[blocks].flatten()
+    projection, zeros = torch.eye(len(order))[order], torch.zeros(1, b.sequences, b.width)
+    no_bias = torch.zeros(len(order))
+
+    def enter(x: Tensor, w: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+        return b.pad(x).transpose(0, 1).contiguous(), w.t()[order], bias[order] if bias.dim() == 1 else no_bias
+
+    def run(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+        states = zeros if len(blocks) == 1 else (zeros, zeros)
+        return layer(x, states, [projection, w, bias, no_bias], True, 1, 0.0, x.requires_grad, False, False)[0]
+
+    return Form(run, enter, lambda y: b.unpad(y.transpose(0, 1)))
+
+
 def lstm_step(x: Tensor, w: Tensor, bias: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
     width = h.shape[1]
     candidate, gates = torch.addmm(x + bias, h, w).split([width, 3 * width], 1)
@@ -56,7 +72,14 @@ def cells(b: Batch) -> Iterator[Case]:
     d, packing = b.width, Packing(b)
     w, w3, w4 = (weight(d, k * d, scale=0.5 / d**0.5) for k in (1, 3, 4))
     call = "h, _c = lstm(x, w, bias, use_peepholes=false)"
-    yield Case(call, packing.form(lstm_step, 2, d), x=b.ragged(4 * d), w=w4, bias=weight(4 * d))
+    yield Case(
+        call,
+        packing.form(lstm_step, 2, d),
+        built_in(b, torch.lstm, [1, 2, 0, 3]),
+        x=b.ragged(4 * d),
+        w=w4,
+        bias=weight(4 * d),
+    )
     yield Case("gru(x, w)", packing.form(gru_step, 1, d), x=b.ragged(3 * d), w=w3)
     n = 2 * b.sequences
     yield Case("c2, h = lstm_unit(x, c)", lstm_unit, x=dense(n, 4 * d), c=dense(n, d))
@@ -66,7 +89,14 @@ def cells(b: Batch) -> Iterator[Case]:
     body = f"{{ (h: {row}, a: {row}, m: f32[{d}, {d}]) p = matmul(h, m) s = sum(p, a) t = tanh(s) return t, t }}"
     rnn = packing.form(lambda x, w, _, h: [torch.addmm(x, h, w).tanh_()], 1, d)
     call = f"_last, y = scan([zeros], [x], [], [w], lod=x.0, outputs=1, body={body})"
-    yield Case(call, rnn, x=b.ragged(d), w=w, zeros=Input(torch.zeros(b.sequences, d), fixed=True))
+    yield Case(
+        call,
+        rnn,
+        built_in(b, torch.rnn_tanh, [0]),
+        x=b.ragged(d),
+        w=w,
+        zeros=Input(torch.zeros(b.sequences, d), fixed=True),
+    )
 
 
 def control_flow(b: Batch) -> Iterator[Case]:

@@ -91,7 +91,13 @@ def pairs(b: Batch) -> Iterator[Case]:
         lambda *tensors: [b.pad(x).unflatten(2, (4, -1)).transpose(1, 2) for x in tensors],
         lambda y: b.unpad(y.transpose(1, 2)),
     )
-    yield Case("y, _log = attention(q, k, v, heads=4)", attend, q=q, k=k, v=v)
+    hidden, scale = torch.where(keys, 0, -inf), (b.width / 4) ** -0.5
+    by_parts = Form(
+        lambda q, k, v: hidden.add(q @ k.mT, alpha=scale).softmax(3) @ v,
+        lambda *tensors: [x.contiguous() for x in attend.enter(*tensors)],
+        attend.leave,
+    )
+    yield Case("y, _log = attention(q, k, v, heads=4)", attend, by_parts, q=q, k=k, v=v)
     yield Case("sequence_dot(q, k)", Form(lambda q, k: q.bmm(k.mT), b.pad_all, lambda y: y[cells]), q=q, k=k)
     matrices = dense(int(cells.sum()))
     product = Form(
