@@ -32,9 +32,14 @@ struct CtcSequence {
     beta[states() - 1] = 0;
     for (int64_t t = frames - 1; t >= 0; --t) {
       T* row = out + t * classes;
-      for (int64_t s = 0; s < states(); ++s) {
-        const int64_t ways = can_skip_to(s + 2) ? 3 : std::min<int64_t>(2, states() - s);
-        beta[s] = log_sum_exp(ways, [&](int64_t k) { return beta[s + k]; });
+      double shared = 0;  // as in `forward`
+      for (int64_t s = 0; s + 1 < states(); ++s) {
+        if (can_skip_to(s + 2)) {
+          shared = log_add(beta[s + 1], beta[s + 2]);
+          beta[s] = log_add(beta[s], shared);
+        } else {
+          beta[s] = can_skip_to(s + 1) ? shared : log_add(beta[s], beta[s + 1]);
+        }
       }
       double* occupancy = alpha + t * states();
       for (int64_t s = 0; s < states(); ++s) {
@@ -66,9 +71,17 @@ struct CtcSequence {
       loops.softmax(logits + t * classes, classes, true, row);
       // From an earlier state, the frames that are left cannot reach the end.
       const int64_t first = std::clamp<int64_t>(states() - 2 * (frames - t), 0, states());
+      // The two ways into a blank that may be left out are two of the three into the label after it.
+      double shared = 0;
       for (int64_t s = states() - 1; s >= first; --s) {
-        const int64_t ways = can_skip_to(s) ? 3 : std::min<int64_t>(2, s + 1);
-        now[s] = log_sum_exp(ways, [&](int64_t k) { return before[s - k]; }) + row[class_of(s)];
+        double total = before[s];
+        if (can_skip_to(s)) {
+          shared = log_add(before[s - 1], before[s - 2]);
+          total = log_add(total, shared);
+        } else if (s > 0) {
+          total = can_skip_to(s + 1) ? shared : log_add(total, before[s - 1]);
+        }
+        now[s] = total + row[class_of(s)];
       }
       std::fill_n(now, first, impossible<double>);
       before = now;

@@ -12,6 +12,12 @@ inline constexpr T impossible = -std::numeric_limits<T>::infinity();
 /// a - b for log-probabilities, where what is impossible stays so.
 inline double log_ratio(double a, double b) { return a == impossible<double> ? a : a - b; }
 
+/// `log_sum_exp` of two terms, with one exponential.
+inline double log_add(double a, double b) {
+  const double top = larger(a, b);
+  return std::isfinite(top) ? top + std::log(1 + std::exp(-std::abs(a - b))) : top;
+}
+
 template <class Term>
 double log_sum_exp(int64_t count, const Term& term) {
   double top = impossible<double>;
