@@ -29,7 +29,7 @@ function(lodc_configure_library)
 
   target_compile_features(lodc PUBLIC cxx_std_20)
   target_link_libraries(lodc PUBLIC fmt::fmt PRIVATE
-    Boost::headers hwy::hwy lodc_deps::dnnl lodc_deps::zip nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ZLIB::ZLIB
+    Boost::headers hwy::hwy lodc_deps::zip nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB
     ${CMAKE_DL_LIBS})
   set_target_properties(lodc PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} VISIBILITY_INLINES_HIDDEN ON)
@@ -46,6 +46,10 @@ function(lodc_configure_library)
     COMPILE_OPTIONS $<$<CONFIG:Debug>:-O1> SKIP_PRECOMPILE_HEADERS ON
     # Scalable vectors cannot be array elements, and the oldest x86 set is not worth its build time.
     COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+  # Prefetches for writing. An x86-64 processor without the instruction skips it.
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    target_compile_options(lodc PRIVATE -mprfchw)
+  endif()
   # GCC 12 can pass a value through an MMX register and not clear it, which turns the next long double into NaN.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -mno-mmx)

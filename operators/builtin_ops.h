@@ -38,6 +38,7 @@ std::vector<OpSchema> loss_ops();
 std::vector<OpSchema> matmul_ops();
 std::vector<OpSchema> metric_ops();
 std::vector<OpSchema> norm_ops();
+std::vector<OpSchema> packing_ops();
 std::vector<OpSchema> padding_ops();
 std::vector<OpSchema> patch_ops();
 std::vector<OpSchema> pool_ops();

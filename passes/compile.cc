@@ -31,8 +31,11 @@ std::vector<Step> builtin_steps() {
       {"common_subexpressions", merge_common_subexpressions},
       {"dead_code", remove_dead_code},
       {"hoist_from_scans", hoist_from_scans},
+      {"keep_scan_values", keep_scan_values},
+      {"distinct_ids", project_distinct_ids},
       {"sparse_gradients", keep_gradients_sparse},
       {"fuse_lookups", fuse_lookups},
+      {"pack_weights", pack_weights},
       {"fuse_pointwise", fuse_pointwise},
       {"fuse_epilogues", fuse_epilogues},
       {"isolate_outputs", isolate_outputs, nullptr, true},
@@ -83,7 +86,7 @@ void run_steps(Plan& plan, const std::vector<Step>& steps, const CompileOptions&
   plan.check_finite = options.check_finite;
   bool expanded = false;
   for (const Step& step : steps) {
-    if (nested && step.name == "isolate_outputs") continue;
+    if (nested && (step.name == "isolate_outputs" || step.name == "distinct_ids")) continue;
     if (step.on_program) {
       with_place("in the pass " + step.name, [&] {
         step.on_program(plan.program);
@@ -94,7 +97,8 @@ void run_steps(Plan& plan, const std::vector<Step>& steps, const CompileOptions&
     } else if (step.on_plan != nullptr) {
       step.on_plan(plan);
     } else {
-      lower(plan, {optimizes(options) ? Device::cpu : Device::reference, nested, compile_body});
+      lower(plan, {optimizes(options) ? Device::cpu : Device::reference, nested, compile_body,
+                   optimizes(options) && !nested});
     }
     if (options.dump && !nested) options.dump(step.name, step.on_program ? to_string(plan.program) : to_string(plan));
   }

@@ -21,7 +21,7 @@ lodc_target_defaults(lodc_test_support)
 
 file(GLOB sources CONFIGURE_DEPENDS formats/*_test.cc framework/*_test.cc models/*_test.cc ops/*_test.cc passes/*_test.cc)
 lodc_add_program(lodc_tests ${sources})
-target_link_libraries(lodc_tests PRIVATE lodc_test_support OpenMP::OpenMP_CXX)
+target_link_libraries(lodc_tests PRIVATE lodc_test_support)
 target_precompile_headers(lodc_tests PRIVATE support/testing.h)
 catch_discover_tests(lodc_tests)
 
@@ -37,8 +37,7 @@ endforeach()
 # It replaces malloc, as the sanitizers do.
 if(NOT LODC_SANITIZE)
   lodc_add_program(lodc_allocation_tests allocation/warm_step_test.cc)
-  target_link_libraries(lodc_allocation_tests PRIVATE lodc_test_support ${CMAKE_DL_LIBS})
-  set_target_properties(lodc_allocation_tests PROPERTIES ENABLE_EXPORTS ON)
+  target_link_libraries(lodc_allocation_tests PRIVATE lodc_test_support)
   catch_discover_tests(lodc_allocation_tests)
 endif()
 

@@ -48,7 +48,7 @@ void refuse_to_replace_input(const std::string& output, const Arguments& argumen
   }
 }
 
-/// A first run starts threads, takes memory and has oneDNN generate code, none of which a profile should show.
+/// A first run starts threads, takes memory and packs weights, none of which a profile should show.
 void warm_up(Executor& executor, Scope& scope, const TensorMap& feeds, Profile& profile) {
   const Scope before = scope;
   executor.run(feeds);

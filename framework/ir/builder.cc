@@ -191,11 +191,12 @@ OpResult Builder::import_op(const Program& source, OpDesc op, const std::vector<
   return clone_op(op, inputs);
 }
 
-std::vector<Var> Builder::inline_block(BlockId id, const std::vector<Var>& arguments) const {
-  return inline_block(*program_, id, arguments);
+std::vector<Var> Builder::inline_block(BlockId id, const std::vector<Var>& arguments, const OpCopier& copier) const {
+  return inline_block(*program_, id, arguments, copier);
 }
 
-std::vector<Var> Builder::inline_block(const Program& source, BlockId id, const std::vector<Var>& arguments) const {
+std::vector<Var> Builder::inline_block(const Program& source, BlockId id, const std::vector<Var>& arguments,
+                                       const OpCopier& copier) const {
   const Block& body = source.block(id);
   std::unordered_map<VarId, Var> copies;
   const auto bind = [&](const std::vector<VarId>& originals, const std::vector<Var>& vars) {
@@ -208,8 +209,10 @@ std::vector<Var> Builder::inline_block(const Program& source, BlockId id, const 
     return vars;
   };
   bind(body.arguments, arguments);
-  for (const OpDesc& op : body.ops)
-    bind(flatten(op.outputs), import_op(source, op, copies_of(flatten(op.inputs))).all());
+  for (const OpDesc& op : body.ops) {
+    const std::vector<Var> inputs = copies_of(flatten(op.inputs));
+    bind(flatten(op.outputs), copier ? copier(op, inputs) : import_op(source, op, inputs).all());
+  }
   if (id != BlockId::root) return copies_of(body.results);
   std::vector<VarId> outputs;
   std::ranges::transform(source.outputs, std::back_inserter(outputs), &Output::var);

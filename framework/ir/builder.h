@@ -57,6 +57,9 @@ struct BuiltBlock {
 };
 using BlockBody = std::function<std::vector<Var>(const std::vector<Var>& arguments)>;
 
+/// Given an op of a block and the copies of its inputs, adds what stands for it and returns the results.
+using OpCopier = std::function<std::vector<Var>(const OpDesc& op, const std::vector<Var>& inputs)>;
+
 /// Adds to a Program. It has no state of its own, so make one wherever it is needed.
 class Builder {
  public:
@@ -97,9 +100,10 @@ class Builder {
   /// Makes a sub-block of the ops that `body` adds. Pass its id to an op as an attribute.
   BuiltBlock block(const std::vector<Type>& argument_types, const BlockBody& body) const;
   /// Adds copies of a sub-block's ops at the cursor, and returns their results.
-  std::vector<Var> inline_block(BlockId id, const std::vector<Var>& arguments) const;
+  std::vector<Var> inline_block(BlockId id, const std::vector<Var>& arguments, const OpCopier& copier = {}) const;
   /// The same for a block of any program. The results of a root block are the program's outputs.
-  std::vector<Var> inline_block(const Program& source, BlockId id, const std::vector<Var>& arguments) const;
+  std::vector<Var> inline_block(const Program& source, BlockId id, const std::vector<Var>& arguments,
+                                const OpCopier& copier = {}) const;
 
  private:
   Var persistent(VarDesc desc, Location where) const;

@@ -40,6 +40,8 @@ struct NewLevel {
   Dim bound;
   /// False if the offsets follow from those of other levels alone.
   bool from_data;
+  /// Memory is laid out for the bound, so that what a batch needs does not depend on its data.
+  bool takes_bound = false;
 };
 
 using Slots = std::vector<std::vector<VarId>>;

@@ -4,11 +4,10 @@
 
 #include "lodc/framework/base/names.h"
 #include "lodc/framework/runtime/frame.h"
+#include "lodc/framework/runtime/prepared_values.h"
 
 namespace lodc {
 namespace {
-
-constexpr int most_threads = 1024;
 
 template <class Entries>
 std::vector<std::string> names_of(const Entries& entries) {
@@ -60,14 +59,23 @@ Executor::Executor(std::shared_ptr<const Plan> plan, Scope& scope, const Executo
   frame_->profile = options.profile;
   feeds_.resize(plan_->feeds.size());
   parameters_.resize(plan_->parameters.size());
-  for (const Plan::Parameter& parameter : plan_->parameters) {
-    if (const LoDTensor* value = scope.find(parameter.name)) check_parameter(*plan_, parameter, *value);
+  const auto is_updated = [](const Plan::Parameter& parameter) { return parameter.update != Plan::none; };
+  writes_scope_ = std::ranges::any_of(plan_->parameters, is_updated);
+  initialize_parameters(options.threads);
+}
+
+void Executor::initialize_parameters(int threads) {
+  std::vector<const Plan::Parameter*> missing;
+  for (const auto lock = scope_->lock_to_read(); const Plan::Parameter& parameter : plan_->parameters) {
+    const LoDTensor* value = scope_->find(parameter.name);
+    if (value != nullptr) check_parameter(*plan_, parameter, *value);
+    if (value == nullptr && parameter.initializer) missing.push_back(&parameter);
   }
-  for (const Plan::Parameter& parameter : plan_->parameters) {
-    if (scope.find(parameter.name) != nullptr || !parameter.initializer) continue;
+  for (const Plan::Parameter* parameter : missing) {
     Scope blank;
-    LoDTensor value = Executor(parameter.initializer, blank, {.threads = options.threads}).run()[0];
-    scope.set(parameter.name, std::move(value));
+    LoDTensor value = Executor(parameter->initializer, blank, {.threads = threads}).run()[0];
+    const auto lock = scope_->lock_to_write();
+    scope_->tensors_.try_emplace(parameter->name, std::move(value));  // another thread may have been first
   }
 }
 
@@ -107,15 +115,21 @@ void Executor::bind_feeds(const Feeds& feeds) {
 }
 
 void Executor::bind_parameters() {
-  if (scope_revision_ != scope_->revision_.value()) {
+  const bool changed = scope_revision_ != scope_->revision_;
+  if (changed) {
+    bool reads_view = false;
     for (size_t k = 0; k < parameters_.size(); ++k) {
       const Plan::Parameter& parameter = plan_->parameters[k];
       const auto entry = scope_->tensors_.find(parameter.name);
       require(entry != scope_->tensors_.end(), "the parameter {} has no value: load or set one", parameter.name);
       check_parameter(*plan_, parameter, entry->second);
       parameters_[k] = &entry->second;
+      reads_view = reads_view || (parameter.is_prepared && entry->second.is_view());
     }
-    scope_revision_ = scope_->revision_.value();
+    if (!plan_->prepared.empty() && (!prepared_ || reads_view != prepares_each_run_)) {
+      prepared_ = reads_view ? std::make_shared<PreparedValues>() : PreparedValues::shared(plan_, *scope_);
+      prepares_each_run_ = reads_view;
+    }
   }
   for (size_t k = 0; k < parameters_.size(); ++k) {
     const Plan::Parameter& parameter = plan_->parameters[k];
@@ -123,6 +137,9 @@ void Executor::bind_parameters() {
         parameter.update == Plan::none ? const_cast<std::byte*>(parameters_[k]->data())
                                        : parameters_[k]->mutable_data();
   }
+  if (prepared_ && (changed || prepares_each_run_))
+    prepared_->bind(*frame_, prepares_each_run_ ? Scope::new_revision() : scope_->revision_);
+  scope_revision_ = scope_->revision_;
 }
 
 std::shared_ptr<Results::Set> Executor::free_results(std::vector<std::shared_ptr<Results::Set>>& pool) const {
@@ -139,22 +156,42 @@ std::shared_ptr<Results::Set> Executor::free_results(std::vector<std::shared_ptr
       std::make_shared<Results::Set>(Results::Set{plan_, std::vector<LoDTensor>(plan_->fetches.size())}));
 }
 
+void Executor::run_step(Results& results, bool owning) {
+  start_alone();
+  if (!plan_->is_random) return frame_->run(results.set_->tensors, owning);
+  // Taken now, so that runs on other threads draw other numbers.
+  const std::atomic_ref steps(scope_->step);
+  frame_->state.step = steps++;
+  try {
+    frame_->run(results.set_->tensors, owning);
+  } catch (...) {
+    uint64_t next = frame_->state.step + 1;
+    steps.compare_exchange_strong(next, frame_->state.step);
+    throw;
+  }
+}
+
 Results Executor::execute(const Feeds& feeds, bool owning) {
   bind_feeds(feeds);
-  bind_parameters();
-  RunState& state = frame_->state;
-  state.step = scope_->step;
   Results results(free_results(owning ? owning_results_ : view_results_));
-  frame_->run(results.set_->tensors, owning);
-
+  if (!writes_scope_) {
+    const auto lock = scope_->lock_to_read();
+    bind_parameters();
+    run_step(results, owning);
+    return results;
+  }
+  const auto lock = scope_->lock_to_write();
+  if (scope_revision_ == scope_->previous_revision_) scope_revision_ = scope_->revision_;  // no one else wrote
+  bind_parameters();
+  run_step(results, owning);
+  const std::vector<std::byte*>& addresses = frame_->state.addresses;
   for (size_t k = 0; k < parameters_.size(); ++k) {
     const Plan::Parameter& parameter = plan_->parameters[k];
     if (parameter.update == Plan::none) continue;
     const int from = plan_->values[parameter.update].buffer;
     const int to = plan_->values[parameter.value].buffer;
-    if (from != to) std::copy_n(state.addresses[from], parameters_[k]->bytes(), state.addresses[to]);
+    if (from != to) std::copy_n(addresses[from], parameters_[k]->bytes(), addresses[to]);
   }
-  if (plan_->is_random) ++scope_->step;
   return results;
 }
 

@@ -15,6 +15,7 @@
 namespace lodc {
 
 class Frame;
+class PreparedValues;
 
 /// A feed for one call: it refers to the name and the tensor, and copies neither.
 struct Feed {
@@ -72,7 +73,7 @@ class Results {
 };
 
 struct ExecutorOptions {
-  /// 0 takes OpenMP's default. The host program's own settings are left as they are.
+  /// 0 takes `OMP_NUM_THREADS`, or else every core that the process may use.
   int threads = 0;
   /// The caller's memory for every intermediate value, aligned to 8 bytes. Without it, the Executor grows its own.
   std::optional<std::span<std::byte>> arena{};
@@ -101,7 +102,9 @@ class Executor {
 
  private:
   void bind_feeds(const Feeds& feeds);
+  void initialize_parameters(int threads);
   void bind_parameters();
+  void run_step(Results& results, bool owning);
   std::shared_ptr<Results::Set> free_results(std::vector<std::shared_ptr<Results::Set>>& pool) const;
   Results execute(const Feeds& feeds, bool owning);
 
@@ -111,6 +114,10 @@ class Executor {
   std::vector<const LoDTensor*> feeds_;
   std::vector<LoDTensor*> parameters_;
   uint64_t scope_revision_ = 0;
+  bool writes_scope_ = false;
+  std::shared_ptr<PreparedValues> prepared_;
+  /// A prepared value comes from the caller's own memory, which may change at any time.
+  bool prepares_each_run_ = false;
   std::vector<std::shared_ptr<Results::Set>> owning_results_;
   std::vector<std::shared_ptr<Results::Set>> view_results_;
 };

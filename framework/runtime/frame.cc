@@ -100,6 +100,11 @@ void Frame::compare(const Plan::Feed& feed, const FrameInput& input) const {
   }
 }
 
+void Frame::prepare() {
+  for (const Plan::Call& call : std::span(plan_.calls).first(plan_.stages.front().first_call))
+    invoke(call, state.threads);
+}
+
 void Frame::rerun() {
   for (size_t k = 0; k < inputs.size(); ++k) {
     state.addresses[plan_.values[plan_.feeds[k].value].buffer] = const_cast<std::byte*>(inputs[k].data);
@@ -161,7 +166,7 @@ size_t Frame::arena_bound() {
     const Plan::Call& call = plan_.calls[stage.end_call - 1];
     exact = exact && std::ranges::none_of(call.measures, &Plan::Measured::from_data);
     if (exact) {
-      invoke(call);
+      invoke(call, state.threads);
       continue;
     }
     for (const Plan::Measured& measured : call.measures) {
@@ -249,25 +254,18 @@ int Frame::run_from(int index) {
   constexpr int64_t few = 3;
   const int threads = state.threads;
   if (!call.beside_next || threads == 1 || std::min<int64_t>(threads, state.sizes[call.threads_used]) > few) {
-    invoke(call);
+    invoke(call, threads);
     return 1;
   }
-  state.threads = 1;
-  try {
-    parallel_ranges(threads, 2, 2, [&](int64_t which, int64_t) { invoke(plan_.calls[index + which]); });
-  } catch (...) {
-    state.threads = threads;
-    throw;
-  }
-  state.threads = threads;
+  parallel_ranges(2, 2, [&](int64_t which, int64_t) { invoke(plan_.calls[index + which], 1); });
   return 2;
 }
 
-void Frame::invoke(const Plan::Call& call) {
+void Frame::invoke(const Plan::Call& call, int threads) {
   try {
-    if (!call.measures.empty()) return measure(call);
+    if (!call.measures.empty()) return measure(call, threads);
     if (plan_.poison) poison(call);
-    call.kernel(KernelContext(state, call));
+    call.kernel(KernelContext(state, call, threads));
     if (plan_.check_finite) require_finite(call);
   } catch (const NonFiniteGradient& error) {
     throw NonFiniteGradient(fmt::format("{}: {}", title(*call.op), error.what()), error.parameter());
@@ -276,13 +274,13 @@ void Frame::invoke(const Plan::Call& call) {
   }
 }
 
-void Frame::measure(const Plan::Call& call) {
+void Frame::measure(const Plan::Call& call, int threads) {
   if (state.measuring.size() < call.measures.size()) state.measuring.resize(call.measures.size());
   for (size_t k = 0; k < call.measures.size(); ++k) {
     const Plan::Measured& measured = call.measures[k];
     state.measuring[k].assign(measured.has_groups ? state.sizes[plan_.levels[measured.level].groups] + 1 : 1, 0);
   }
-  call.kernel(KernelContext(state, call));
+  call.kernel(KernelContext(state, call, threads));
   for (size_t k = 0; k < call.measures.size(); ++k) {
     const Plan::Measured& measured = call.measures[k];
     const Plan::LevelSlot& slot = plan_.levels[measured.level];

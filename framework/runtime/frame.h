@@ -37,6 +37,9 @@ class Frame {
   /// Fills `results`, unless it is empty, with a tensor for each fetch: one that owns its memory, or else a view.
   void run(std::vector<LoDTensor>& results, bool owning);
 
+  /// Runs the calls that write the prepared values, whose addresses must be set.
+  void prepare();
+
   /// Runs a plan of one stage again, on inputs of which only the data has moved.
   void rerun();
 
@@ -57,8 +60,8 @@ class Frame {
   void run_calls(int begin, int end);
   /// Runs one call, or two side by side, and returns how many.
   int run_from(int index);
-  void invoke(const Plan::Call& call);
-  void measure(const Plan::Call& call);
+  void invoke(const Plan::Call& call, int threads);
+  void measure(const Plan::Call& call, int threads);
   void poison(const Plan::Call& call) const;
   void require_finite(const Plan::Call& call) const;
 

@@ -79,7 +79,7 @@ using ResultOperand = BasicOperand<true>;
 /// every element of its results, and reports bad data by throwing.
 class KernelContext {
  public:
-  KernelContext(RunState& state, const Plan::Call& call) : state_(state), call_(call) {}
+  KernelContext(RunState& state, const Plan::Call& call, int threads) : state_(state), call_(call), threads_(threads) {}
 
   Operand input(int slot, int index = 0) const { return {state_, call_.inputs.at(slot).at(index)}; }
   Operand input(std::string_view slot, int index = 0) const { return input(input_slot(slot), index); }
@@ -131,7 +131,8 @@ class KernelContext {
   /// can tell, and must carry no results from one run to the next.
   template <class T>
   T& workspace() const {
-    std::shared_ptr<void>& kept = state_.workspaces.at(call_.workspace);
+    // An op that measures has two calls, which share the second one's.
+    std::shared_ptr<void>& kept = state_.workspaces.at(&call_ - state_.plan->calls.data() + !call_.measures.empty());
     if (!kept) kept = std::make_shared<T>();
     return *static_cast<T*>(kept.get());
   }
@@ -139,11 +140,11 @@ class KernelContext {
   /// For a random op: differs with the program's seed, the run and the op's site, and with nothing else.
   uint64_t random_key() const;
 
-  int threads() const { return state_.threads; }
+  int threads() const { return threads_; }
   /// Calls `body(begin, end)` over [0, count), on the Executor's threads if about `work` elements in all are enough.
   template <class Body>
   void parallel_for(int64_t count, int64_t work, const Body& body) const {
-    lodc::parallel_for(state_.threads, count, work, body);
+    lodc::parallel_for(threads_, count, work, body);
   }
 
  private:
@@ -154,6 +155,7 @@ class KernelContext {
 
   RunState& state_;
   const Plan::Call& call_;
+  int threads_;
 };
 
 /// SplitMix64's finaliser: each bit of the result depends on every bit of `x`.

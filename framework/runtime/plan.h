@@ -45,7 +45,7 @@ struct Plan {
 
   struct Buffer {
     int bytes;
-    /// False for the memory of a feed or a parameter.
+    /// False for the memory of a feed, a parameter or a prepared value.
     bool in_arena = true;
     /// The stage that first writes it.
     int stage = 0;
@@ -94,8 +94,6 @@ struct Plan {
     std::vector<Measured> measures{};
     /// In the order of the op's attributes.
     std::vector<Body> bodies{};
-    /// The op's place among the workspaces, which its two calls share if it measures.
-    int workspace = none;
     /// How many threads its kernel can keep busy, if the lowering rule says so.
     int threads_used = none;
     /// The next call is independent of this one, and the memory of both is live throughout both.
@@ -136,6 +134,8 @@ struct Plan {
     int update = none;
     /// Fetches its first value. Null if it has no initialiser.
     std::shared_ptr<const Plan> initializer{};
+    /// A prepared value follows from it.
+    bool is_prepared = false;
   };
 
   struct Fetch {
@@ -153,6 +153,9 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Call> calls;
   std::vector<Stage> stages;
+  /// Buffers that follow from weights which no run of this plan changes. The calls before the first stage write them,
+  /// once for each version of the Scope.
+  std::vector<int> prepared;
   std::vector<Feed> feeds;
   /// Feeds that the program declares but these fetches do not need. A run may give them or not.
   std::vector<std::string> unused_feeds;

@@ -38,7 +38,7 @@ std::string to_string(const Profile& profile) {
   double total = 0;
   double runs = 0;
   for (const Profile::Event& event : profile.events) {
-    runs += event.call == 0 ? 1 : 0;
+    runs += event.call == profile.events.front().call ? 1 : 0;
     total += event.seconds;
     const auto [entry, is_first] = by_call.emplace(event.call, event);
     if (is_first) continue;

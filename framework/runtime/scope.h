@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+#include <shared_mutex>
 #include <string>
 #include <string_view>
 
@@ -9,8 +11,18 @@ namespace lodc {
 
 /// The values of parameters and state, by name. Programs that run on one Scope share their weights. A copy is a
 /// snapshot, and is cheap until either side is trained.
+///
+/// Runs, `set`, `erase`, copying and assigning may happen on any threads at once. Each change waits for the runs in
+/// progress, so a run sees one whole version. The functions that return references are not guarded: while another
+/// thread may change the Scope, call them on a copy.
 class Scope {
  public:
+  Scope() = default;
+  Scope(const Scope& other);
+  Scope(Scope&& other) noexcept;
+  /// Replaces every value at once.
+  Scope& operator=(Scope other) noexcept;
+
   /// Null if there is none.
   const LoDTensor* find(std::string_view name) const;
   const LoDTensor& get(std::string_view name) const;
@@ -27,26 +39,18 @@ class Scope {
  private:
   friend class Executor;
 
-  /// Takes a new value whenever an Executor's pointers into the map may have gone stale.
-  class Revision {
-   public:
-    Revision() = default;
-    Revision(const Revision&) {}
-    Revision(Revision&& other) noexcept { other.advance(); }
-    Revision& operator=(Revision) noexcept {
-      advance();
-      return *this;
-    }
-    void advance() noexcept { value_ = next(); }
-    uint64_t value() const { return value_; }
-
-   private:
-    static uint64_t next() noexcept;
-    uint64_t value_ = next();
-  };
+  std::shared_lock<std::shared_mutex> lock_to_read() const;
+  /// Also starts a new revision.
+  std::unique_lock<std::shared_mutex> lock_to_write();
+  static uint64_t new_revision() noexcept;
 
   TensorMap tensors_;
-  Revision revision_;
+  /// No other Scope, and no other contents of this one, have had this number.
+  uint64_t revision_ = new_revision();
+  uint64_t previous_revision_ = revision_;
+  mutable std::shared_mutex contents_;
+  /// A waiting writer holds it, so that runs which keep overlapping cannot starve it.
+  mutable std::mutex turnstile_;
 };
 
 }  // namespace lodc

@@ -20,9 +20,9 @@ void InferShapeContext::share_lod(std::string_view from_input, std::string_view 
   for (Type& type : types) type.lod = input(from_input).lod;
 }
 
-Level InferShapeContext::fresh_level(std::string_view stem, Dim groups, Dim bound) {
+Level InferShapeContext::fresh_level(std::string_view stem, Dim groups, Dim bound, bool takes_bound) {
   const std::string name = fmt::format("{}_{}", stem, attr<int64_t>("site"));
-  return add_level({Level(name, groups, Dim::symbol(name + ".items")), bound, true});
+  return add_level({Level(name, groups, Dim::symbol(name + ".items")), bound, true, takes_bound});
 }
 
 Level InferShapeContext::derived_level(std::string_view recipe, const LoD& sources, Dim groups, Dim bound, bool exact) {

@@ -22,7 +22,7 @@ class InferShapeContext : public OpView, public Requirements {
 
   /// A level whose offsets depend on the data: `groups` sequences of at most `bound` items in all. The op needs a
   /// `site`, and a `measure` kernel that writes the offsets.
-  Level fresh_level(std::string_view stem, Dim groups, Dim bound);
+  Level fresh_level(std::string_view stem, Dim groups, Dim bound, bool takes_bound = false);
   /// A level that `measure` works out from the offsets of `sources` alone, so that one recipe on the same sources
   /// gives the same level. `exact` says that it has just `bound` items.
   Level derived_level(std::string_view recipe, const LoD& sources, Dim groups, Dim bound, bool exact = false);

@@ -124,6 +124,10 @@ OpSchema& OpSchema::final_gradient(const std::string& forward) {
   return gradient([forward](GradOpMaker&) { fail("{} is first-order: it has no second derivative", forward); });
 }
 
+OpSchema& OpSchema::differentiate_as(std::function<void(Expansion&)> rule) {
+  return expand(std::move(rule), [](const OpView&) { return false; });
+}
+
 OpSchema& OpSchema::expand(std::function<void(Expansion&)> rule, std::function<bool(const OpView&)> when) {
   rules_.expand = std::move(rule);
   rules_.expand_when = std::move(when);

@@ -23,7 +23,7 @@ struct Cost;
 /// A set of kernels. An op with no kernel for a device runs its `reference` kernel there.
 enum class Device : uint8_t {
   reference,  ///< plain loops: what -O0 runs, and what everything else is tested against
-  cpu,        ///< vector code, threads and oneDNN
+  cpu,        ///< vector code and threads
 };
 
 using Kernel = void (*)(const KernelContext&);
@@ -118,6 +118,8 @@ class OpSchema {
   OpSchema& final_gradient(const std::string& forward);
   /// Makes the op composite: always, or only where `when` holds.
   OpSchema& expand(std::function<void(Expansion&)> rule, std::function<bool(const OpView&)> when = {});
+  /// For a primitive op: it is differentiated as if it were this expansion.
+  OpSchema& differentiate_as(std::function<void(Expansion&)> rule);
 
   /// The kernel still works if `output` is given the memory of the first variable of `input`.
   OpSchema& in_place(std::string_view input, std::string_view output);

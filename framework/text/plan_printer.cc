@@ -23,6 +23,7 @@ std::string buffer_table(const Plan& plan) {
   for (const Plan::Feed& feed : plan.feeds) homes[plan.values[feed.value].buffer] = "feed " + spell(feed.name);
   for (const Plan::Parameter& each : plan.parameters)
     homes[plan.values[each.value].buffer] = "scope " + spell(each.name);
+  for (const int index : plan.prepared) homes[index] = "prepared";
   for (const Plan::Stage& stage : plan.stages) {
     for (const int index : stage.buffers) {
       const auto& below = plan.buffers[index].below;
@@ -35,6 +36,11 @@ std::string buffer_table(const Plan& plan) {
     text += fmt::format("  b{}: {} bytes, {}\n", index, plan.sizes[plan.buffers[index].bytes].dim, homes[index]);
   }
   return text;
+}
+
+std::string call_text(const Plan& plan, const Plan::Call& call) {
+  return fmt::format("{} = {}({})", operands(plan, call.outputs), kernel_name(plan, *call.op),
+                     operands(plan, call.inputs));
 }
 
 }  // namespace
@@ -52,6 +58,8 @@ std::string kernel_name(const Plan& plan, const OpDesc& op) {
 std::string to_string(const Plan& plan) {
   std::string text;
   Cost total;
+  for (int index = 0; index < plan.stages.front().first_call; ++index)
+    text += fmt::format("prepare {}\n", call_text(plan, plan.calls[index]));
   for (const Plan::Stage& stage : plan.stages) {
     text += fmt::format("stage {}\n", &stage - plan.stages.data());
     for (const auto& [of_levels, left, right, what] : stage.checks) {
@@ -66,8 +74,8 @@ std::string to_string(const Plan& plan) {
       if (!call.measures.empty()) continue;
       const Cost cost = cost_of(plan.program, *call.op);
       total += cost;
-      text += fmt::format("  call {} = {}({})\n      {} operations, {} bytes\n", operands(plan, call.outputs),
-                          kernel_name(plan, *call.op), operands(plan, call.inputs), cost.operations, cost.bytes);
+      text +=
+          fmt::format("  call {}\n      {} operations, {} bytes\n", call_text(plan, call), cost.operations, cost.bytes);
       for (const Plan::Body& body : call.bodies) {
         text += "      body\n";
         std::istringstream lines(to_string(*body.plan));
@@ -76,8 +84,8 @@ std::string to_string(const Plan& plan) {
     }
   }
   text += buffer_table(plan);
-  return text + fmt::format("cost\n  {} calls\n  {} operations\n  {} bytes\n", plan.calls.size(), total.operations,
-                            total.bytes);
+  return text + fmt::format("cost\n  {} calls\n  {} operations\n  {} bytes\n",
+                            std::ssize(plan.calls) - plan.stages.front().first_call, total.operations, total.bytes);
 }
 
 }  // namespace lodc

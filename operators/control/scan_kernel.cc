@@ -1,4 +1,4 @@
-#include <numeric>
+#include <ranges>
 
 #include "lodc/framework/runtime/body_runner.h"
 #include "lodc/operators/control/scan_parts.h"
@@ -19,6 +19,8 @@ struct ScanParams {
   bool has_sequences = false;
   /// What a row costs, in the units of `parallel_for`; 0 unless threads may take sequences apart from each other.
   int64_t row_work = 0;
+  /// Pairs of a step input and a whole input, of which the body takes the rows that the first names.
+  std::vector<std::pair<int, int>> lookups{};
 };
 
 void lower_scan(Lowering& lowering) {
@@ -39,6 +41,15 @@ void lower_scan(Lowering& lowering) {
   if (lowering.device != Device::reference && params.result_depths.whole.empty() && !params.has_sequences &&
       std::ranges::all_of(body.ops, is_local)) {
     params.row_work = 100 + block_cost(lowering, "body", [](Dim) { return Dim(1); }).operations.value() / 20;
+  }
+  const ScanParts<VarId> arguments = params.argument_depths.deal(body.arguments);
+  for (const OpDesc& op : body.ops) {
+    if (op.type() != "take_rows" || params.has_sequences || lowering.type(op.input("Index").front()).rank() != 1)
+      continue;
+    const auto index = std::ranges::find(arguments.steps, op.input("Index").front());
+    const auto table = std::ranges::find(arguments.whole, op.input("X").front());
+    if (index != arguments.steps.end() && table != arguments.whole.end())
+      params.lookups.emplace_back(index - arguments.steps.begin(), table - arguments.whole.begin());
   }
   if (lowering.device != Device::reference) lowering.threads_used = level_of(lowering).groups();
   lowering.levels = {level_of(lowering)};
@@ -73,11 +84,10 @@ class Buffer {
 };
 
 /// Takes some of a scan's sequences from their first step to their last, with no word to any other thread.
-class Worker {
+class alignas(128) Worker {
  public:
   /// Longest first.
   std::vector<int64_t> sequences;
-  int64_t load = 0;
 
   /// Sizes what the worker keeps by the whole batch, so that a batch dealt differently allocates nothing.
   void prepare(const KernelContext& k, int threads) {
@@ -85,7 +95,6 @@ class Worker {
     sequences.clear();
     sequences.reserve(count);
     items_.reserve(count);
-    load = 0;
     body_.attach(k, 0, threads);
     inputs_.resize(k.input_count(states) + k.input_count(steps) + k.input_count(context));
     int argument = 0;
@@ -124,6 +133,7 @@ class Worker {
       items_.clear();
       for (const int64_t s : std::span(sequences).first(count))
         items_.push_back(params.reverse ? offsets[s + 1] - 1 - time : offsets[s] + time);
+      if (!params.has_sequences) prefetch_rows(k, params.reverse == params.rewind ? 1 : -1);
       step(k, time);
     }
     set_running(k, 0);
@@ -139,6 +149,30 @@ class Worker {
     LoDTensor sequences;
     std::vector<Offsets> lod;
   };
+
+  /// What this step writes and the next one reads. A step's rows lie far apart, and often in another core's cache.
+  void prefetch_rows(const KernelContext& k, int64_t direction) const {
+    for (int index = 0; index < k.input_count(steps); ++index) {
+      const Input& input = inputs_[k.input_count(states) + index];
+      for (const int64_t item : items_)
+        kernels::prefetch<false>(input.data, (item + direction) * input.row_bytes, input.row_bytes);
+    }
+    for (const auto& [index, whole_input] : k.params<ScanParams>().lookups) {
+      const std::span<const int64_t> ids = k.input(steps, index).values<int64_t>();
+      const Operand table = k.input(whole, whole_input);
+      const int64_t bytes = row_bytes(table);
+      for (const int64_t item : items_) {
+        if (kernels::in_range(item + direction, std::ssize(ids)) &&
+            kernels::in_range(ids[item + direction], table.dim(0)))
+          kernels::prefetch<false>(table.data<std::byte>(), ids[item + direction] * bytes, bytes);
+      }
+    }
+    for (int index = 0; index < k.output_count(steps); ++index) {
+      const ResultOperand out = k.output(steps, index);
+      const int64_t bytes = row_bytes(out);
+      for (const int64_t item : items_) kernels::prefetch<true>(out.data<std::byte>(), item * bytes, bytes);
+    }
+  }
 
   /// Loads the states of sequences that start, and stores those of sequences that end.
   void set_running(const KernelContext& k, int64_t count) {
@@ -253,10 +287,35 @@ class Worker {
   int64_t most_sequences_ = 0;
 };
 
-struct ScanWorkspace {
-  std::vector<int64_t> order;
-  std::vector<Worker> workers;
-};
+/// Gives each worker a run of neighbouring sequences, so that it gets much the same rows as its thread has in the
+/// kernels before and after the scan.
+void deal_sequences(std::span<const int64_t> offsets, std::span<Worker> workers) {
+  const int64_t count = std::ssize(offsets) - 1;
+  const auto length = [&](int64_t s) { return offsets[s + 1] - offsets[s]; };
+  // Each step reads all the weights, which costs about as much as a few more rows, and the longest sets the steps.
+  constexpr int64_t rows_in_a_step = 3;
+  const auto end_of_run = [&](int64_t begin, int64_t most) {
+    int64_t end = begin;
+    for (int64_t longest = 0; end < count; ++end) {
+      longest = std::max(longest, length(end));
+      if (offsets[end + 1] - offsets[begin] + longest * rows_in_a_step > most) break;
+    }
+    return end;
+  };
+  const auto is_too_little = [&](int64_t most) {
+    int64_t end = 0;
+    for (size_t part = 0; part < workers.size(); ++part) end = end_of_run(end, most);
+    return end < count;
+  };
+  const int64_t all = offsets.back() * (rows_in_a_step + 1);
+  const int64_t most =
+      workers.size() == 1 ? all : *std::ranges::partition_point(std::views::iota(int64_t{0}, all + 1), is_too_little);
+  int64_t next = 0;
+  for (Worker& worker : workers) {
+    for (const int64_t end = end_of_run(next, most); next < end; ++next) worker.sequences.push_back(next);
+    std::ranges::sort(worker.sequences, {}, [&](int64_t s) { return std::pair(-length(s), s); });
+  }
+}
 
 void start_results(const KernelContext& k) {
   for (const Kind kind : {states, context, whole}) {
@@ -273,28 +332,16 @@ void start_results(const KernelContext& k) {
 }
 
 void scan_kernel(const KernelContext& k) {
-  auto& workspace = k.workspace<ScanWorkspace>();
   const auto offsets = k.offsets(0);
-  const auto length = [&](int64_t s) { return offsets[s + 1] - offsets[s]; };
-  std::vector<int64_t>& order = workspace.order;
-  order.resize(offsets.size() - 1);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int64_t s) { return std::pair(-length(s), s); });
   start_results(k);
-
   const int64_t work = offsets.back() * k.params<ScanParams>().row_work;
-  const auto parts = static_cast<int>(std::clamp<int64_t>(std::ssize(order), 1, useful_threads(k.threads(), work)));
-  if (std::ssize(workspace.workers) < parts) workspace.workers.resize(parts);
-  const std::span workers(workspace.workers.data(), parts);
+  const auto parts = static_cast<int>(std::clamp<int64_t>(std::ssize(offsets) - 1, 1, threads_for(k.threads(), work)));
+  auto& kept = k.workspace<std::vector<Worker>>();
+  if (std::ssize(kept) < parts) kept.resize(parts);
+  const std::span workers(kept.data(), parts);
   for (Worker& worker : workers) worker.prepare(k, parts == 1 ? k.threads() : 1);
-  for (const int64_t s : order) {
-    // Each step reads all the weights, which costs about as much as a few more rows, and the longest sets the steps.
-    constexpr int64_t rows_in_a_step = 4;
-    Worker& lightest = *std::ranges::min_element(workers, {}, &Worker::load);
-    lightest.load += length(s) * (lightest.sequences.empty() ? rows_in_a_step : 1);
-    lightest.sequences.push_back(s);
-  }
-  parallel_ranges(k.threads(), parts, parts, [&](int64_t part, int64_t) { workers[part].run(k); });
+  deal_sequences(offsets, workers);
+  parallel_ranges(parts, parts, [&](int64_t part, int64_t) { workers[part].run(k); });
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ void expand_irregular(Expansion& e) {
 }
 
 void matmul_gradient(GradOpMaker& g) {
-  const auto [tx, ty, alpha] = product_params(g);
+  const auto [tx, ty, alpha, packed_columns] = product_params(g);
   const Var x = g.input("X");
   const Var y = g.input("Y");
   const Var d = g.output_grad("Out");
@@ -76,14 +76,14 @@ OpSchema matmul_op() {
     const ResultOperand out = k.output(0);
     const kernels::Product<T> first = product_of(k, k.params<ProductParams>(), out.data<T>());
     const int64_t batch = out.numel(0, out.rank() - 2);
-    if (batch == 1) return run_product(machine, first, 0, [](const kernels::Window&) {});
+    if (batch == 1) return run_product(machine, first);
     machine.parallel_for(batch, batch * product_work(first), [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
         kernels::Product<T> p = first;
-        p.a += index * p.m * p.k;
-        p.b += index * p.k * p.n;
+        p.a.data += index * p.m * p.k;
+        p.b.data += index * p.k * p.n;
         p.c += index * p.m * p.n;
-        multiply_on(machine.device, p);
+        products_of(machine).multiply(p, nullptr);
       }
     });
   });
@@ -127,13 +127,22 @@ OpSchema& add_product_operands(OpSchema& schema) {
 }
 
 ProductParams product_params(const OpAttributes& op) {
-  return {op.attr<bool>("transpose_X"), op.attr<bool>("transpose_Y"), op.attr<double>("alpha")};
+  return {op.attr<bool>("transpose_X"), op.attr<bool>("transpose_Y"), op.attr<double>("alpha"),
+          op.op().schema->has_attribute("packed_columns") ? op.attr<int64_t>("packed_columns") : -1};
 }
 
 Type product_type(InferShapeContext& context) {
   const Type& x = context.input("X");
-  const Type& y = context.input("Y");
   const ProductParams p = product_params(context);
+  Type y = context.input("Y");
+  require(p.packed_columns >= -1, "packed_columns cannot be {}", p.packed_columns);
+  if (p.packed_columns >= 0) {
+    require(y.rank() == 3 && y.dim(0) == (Dim(p.packed_columns) + (kernels::panel_width - 1)) / kernels::panel_width &&
+                y.dim(2) == kernels::panel_width && !p.transpose_y,
+            "Y must be what pack_matrix makes of {} columns, and not be transposed", p.packed_columns);
+    y = {y.dtype, {y.dim(1), p.packed_columns}};
+  }
+  require(x.rank() == y.rank() && x.rank() >= 2, "X and Y must be matrices");
   context.require_same_dtype(x, y);
   context.require_same_shape(batch_of(x.shape), batch_of(y.shape), "X and Y");
   context.require_equal(x.dim(p.transpose_x ? -2 : -1), y.dim(p.transpose_y ? -1 : -2),
@@ -142,7 +151,17 @@ Type product_type(InferShapeContext& context) {
   return {x.dtype, followed_by(batch_of(x.shape), last), p.transpose_x && x.rank() == 2 ? LoD{} : x.lod};
 }
 
-Dim product_operations(const OpView& op) { return op.input("X").numel() * op.output("Out").dim(-1) * 2; }
+Dim product_operations(const OpView& op) {
+  const ProductParams p = product_params(op);
+  return op.input("X").numel() *
+         (p.packed_columns >= 0 ? p.packed_columns : op.input("Y").dim(p.transpose_y ? -2 : -1)) * 2;
+}
+
+Var plain_product(const OpVars& op) {
+  const ProductParams p = product_params(op);
+  const Var y = p.packed_columns >= 0 ? unpack_matrix(op.input("Y"), p.packed_columns) : op.input("Y");
+  return matmul(op.input("X"), y, p.transpose_x, p.transpose_y, p.alpha);
+}
 
 std::vector<OpSchema> matmul_ops() { return {matmul_op(), mul_op()}; }
 

@@ -1,9 +1,9 @@
 #pragma once
 
-// What `matmul` and `fused_matmul` share.
+// What `matmul`, `packed_matmul` and `fused_matmul` share.
 
-#include "lodc/operators/kernels/gemm.h"
 #include "lodc/operators/kernels/map.h"
+#include "lodc/operators/kernels/vector_product.h"
 #include "lodc/operators/op_support.h"
 
 namespace lodc {
@@ -12,80 +12,88 @@ struct ProductParams {
   bool transpose_x;
   bool transpose_y;
   double alpha;
+  /// The columns of Y if it is packed, and otherwise -1.
+  int64_t packed_columns = -1;
 };
 
 /// Adds the inputs X and Y, and the attributes of ProductParams.
 OpSchema& add_product_operands(OpSchema& schema);
 ProductParams product_params(const OpAttributes& op);
-/// For X and Y of one rank, at least 2.
+/// For X and Y of one rank, at least 2, or a matrix and a packed one.
 Type product_type(InferShapeContext& context);
 Dim product_operations(const OpView& op);
+
+/// The op's product as a `matmul`, with Y unpacked if need be.
+Var plain_product(const OpVars& op);
+
+Var pack_matrix(const Var& matrix, bool transpose);
+Var unpack_matrix(const Var& packed, int64_t columns);
+
+template <class T>
+const kernels::ProductKernels<T>& products_of(const Machine<T>& machine) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (machine.device == Device::cpu) return kernels::vector_products();
+  }
+  return kernels::reference_products<T>;
+}
+
+inline kernels::Layout layout_for(bool transposed) {
+  return transposed ? kernels::Layout::transposed : kernels::Layout::plain;
+}
 
 /// The product of the first matrices of X and Y.
 template <class T>
 kernels::Product<T> product_of(const KernelContext& k, const ProductParams& p, T* out) {
   const Operand x = k.input(0);
   const Operand y = k.input(1);
-  const int64_t n = y.dim(p.transpose_y ? -2 : -1);
-  return {x.data<T>(),
-          y.data<T>(),
+  const int64_t rows = x.dim(-2);
+  const int64_t columns = x.dim(-1);
+  const int64_t depth = p.transpose_x ? rows : columns;
+  const bool packed = p.packed_columns >= 0;
+  const int64_t n = packed ? p.packed_columns : y.dim(p.transpose_y ? -2 : -1);
+  return {{x.data<T>(), columns, layout_for(p.transpose_x)},
+          {y.data<T>(), packed ? depth * kernels::panel_width : y.dim(-1),
+           packed ? kernels::Layout::packed : layout_for(p.transpose_y)},
           out,
-          x.dim(p.transpose_x ? -1 : -2),
           n,
-          x.dim(p.transpose_x ? -2 : -1),
-          x.dim(-1),
-          y.dim(-1),
+          p.transpose_x ? columns : rows,
           n,
-          p.transpose_x,
-          p.transpose_y,
+          depth,
           static_cast<T>(p.alpha)};
-}
-
-template <class T>
-void multiply_on(Device device, const kernels::Product<T>& product) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (device == Device::cpu) return kernels::gemm(product);
-  }
-  kernels::multiply(product);
-}
-
-template <Device Target, class T>
-void multiply_as(const kernels::Product<T>& product) {
-  multiply_on(Target, product);
 }
 
 /// In the units of `parallel_for`. A product with few rows is bound by reading b, not by arithmetic.
 template <class T>
 int64_t product_work(const kernels::Product<T>& p) {
-  return (p.m + 3) * p.n * p.k / (std::is_same_v<T, float> ? 10 : 1);
+  return (p.m + 2) * p.n * p.k / (std::is_same_v<T, float> ? 10 : 1);
 }
 
-/// Computes the product in blocks, and calls `finish` on each while it is in the cache of the thread that made it.
-/// `finish_work` is what that costs for each element.
-template <class T, class Finish>
-void run_product(const Machine<T>& machine, const kernels::Product<T>& p, int64_t finish_work, const Finish& finish) {
+/// Deals the result out to threads, and calls `body` on each window.
+template <class T, class Body>
+void for_each_share(const Machine<T>& machine, const kernels::Product<T>& p, int64_t more_work, const Body& body) {
   if (p.m == 0 || p.n == 0) return;
-  const int parts = useful_threads(machine.threads, product_work(p) + p.m * p.n * finish_work);
-  // Each thread reads all of the operand that is not split, so split the rows unless they are few beside the columns.
-  const bool by_row = 4 * p.m >= p.n;
-  const int64_t unit = by_row ? 1 : kernels::max_lanes;
+  const int parts = threads_for(machine.threads, product_work(p) + more_work);
+  if (parts == 1) return body(kernels::Window{0, 0, p.m, 0, p.n});
+  // Other kernels deal out rows too, so those stay in one thread's cache. But each thread then reads all of b.
+  const bool by_row = p.m >= 24 * parts || 4 * p.m >= p.n;
+  const int64_t unit = by_row ? 1 : kernels::panel_width;
   const int64_t extent = by_row ? p.m : p.n;
-  parallel_ranges(machine.threads, parts, (extent + unit - 1) / unit, [&](int64_t begin, int64_t end) {
+  // A small product waits mostly for lines in other cores' caches, so it asks for them all at once.
+  constexpr int64_t few_elements = 16 << 10;
+  const bool is_small = !by_row && p.m * p.k <= few_elements && p.a.layout == kernels::Layout::plain;
+  parallel_ranges(parts, (extent + unit - 1) / unit, [&](int64_t begin, int64_t end) {
     const int64_t first = begin * unit;
     const int64_t count = std::min(end * unit, extent) - first;
-    const kernels::Window share =
-        by_row ? kernels::Window{0, first, count, 0, p.n} : kernels::Window{0, 0, p.m, first, count};
-    constexpr int64_t cached_elements = 64 << 10;
-    const int64_t blocks =
-        finish_work == 0 ? 1
-                         : std::max<int64_t>(1, share.rows / std::max<int64_t>(192, cached_elements / share.columns));
-    for (int64_t b = 0; b < blocks; ++b) {
-      kernels::Window block = share;
-      block.row += share.rows * b / blocks;
-      block.rows = share.rows * (b + 1) / blocks - share.rows * b / blocks;
-      multiply_on(machine.device, p.block(block.row, block.rows, block.column, block.columns));
-      finish(block);
-    }
+    if (is_small) kernels::prefetch<false>(p.a.data, 0, p.m * p.k);
+    body(by_row ? kernels::Window{0, first, count, 0, p.n} : kernels::Window{0, 0, p.m, first, count});
+  });
+  if (is_small && p.m * p.n <= few_elements) kernels::prefetch<false>(p.c, 0, p.m * p.n);
+}
+
+template <class T>
+void run_product(const Machine<T>& machine, const kernels::Product<T>& p) {
+  for_each_share(machine, p, 0, [&](const kernels::Window& share) {
+    products_of(machine).multiply(p.block(share.row, share.rows, share.column, share.columns), nullptr);
   });
 }
 

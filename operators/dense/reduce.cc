@@ -75,8 +75,8 @@ void fold_each_axis(Expansion& e) {
 template <class T>
 T fold_all(const Machine<T>& machine, Fold fold, std::span<const T> x) {
   std::array<T, 64> parts{};
-  const int count = std::min<int>(useful_threads(machine.threads, std::ssize(x) / 2), parts.size());
-  parallel_ranges(machine.threads, count, count, [&](int64_t part, int64_t) {
+  const int count = std::min<int>(threads_for(machine.threads, std::ssize(x) / 2), parts.size());
+  parallel_ranges(count, count, [&](int64_t part, int64_t) {
     const int64_t begin = std::ssize(x) * part / count;
     parts[part] = machine.rows.fold(fold, x.data() + begin, std::ssize(x) * (part + 1) / count - begin);
   });

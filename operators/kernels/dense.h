@@ -7,53 +7,6 @@
 
 namespace lodc::kernels {
 
-/// c[m, n] = alpha * a * b, for row-major matrices whose rows lie `*_stride` apart.
-template <class T>
-struct Product {
-  const T* a;
-  const T* b;
-  T* c;
-  int64_t m, n, k;
-  int64_t a_stride, b_stride, c_stride;
-  bool transpose_a, transpose_b;
-  T alpha;
-  /// Add to c, instead of setting it.
-  bool accumulate = false;
-
-  /// The product that gives only these rows and columns of c.
-  Product block(int64_t row, int64_t rows, int64_t column, int64_t columns) const {
-    Product part = *this;
-    if (k > 0) {
-      part.a += transpose_a ? row : row * a_stride;
-      part.b += transpose_b ? column * b_stride : column;
-    }
-    part.c += row * c_stride + column;
-    part.m = rows;
-    part.n = columns;
-    return part;
-  }
-};
-
-template <class T>
-void multiply(const Product<T>& p) {
-  const int64_t a_row = p.transpose_a ? 1 : p.a_stride;
-  const int64_t a_step = p.transpose_a ? p.a_stride : 1;
-  for (int64_t i = 0; i < p.m; ++i) {
-    T* out = p.c + i * p.c_stride;
-    if (!p.accumulate) std::fill_n(out, p.n, T{0});
-    if (p.transpose_b) {
-      for (int64_t j = 0; j < p.n; ++j) {
-        T dot = 0;
-        for (int64_t k = 0; k < p.k; ++k) dot += p.a[i * a_row + k * a_step] * p.b[j * p.b_stride + k];
-        out[j] += p.alpha * dot;
-      }
-    } else {
-      for (int64_t k = 0; k < p.k; ++k)
-        reference::add_scaled(p.b + k * p.b_stride, p.alpha * p.a[i * a_row + k * a_step], p.n, out);
-    }
-  }
-}
-
 /// Copies `rows` runs of `bytes` each.
 inline void copy_runs(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t rows,
                       int64_t bytes) {

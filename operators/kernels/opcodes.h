@@ -49,8 +49,10 @@ T apply_scalar([[maybe_unused]] T a, [[maybe_unused]] T b, [[maybe_unused]] T c)
   return 0;
 }
 
-/// The widest vector, in elements. A value that is the same along a row is held this many times.
+/// The widest vector, in elements.
 inline constexpr int64_t max_lanes = 16;
+/// A value that is the same along a row is held up to this many times: as many as a vector loop reads in one turn.
+inline constexpr int64_t repeats = 4 * max_lanes;
 
 /// Element (r, c) is at `data[r * stride + (c & mask)]`: a mask of 0 repeats a value along each row.
 template <class T>
@@ -82,9 +84,12 @@ void scalar_tile(const Tile<T>& tile) {
   }
 }
 
+/// A table of tile functions has one for each opcode, and then this one: it fills each row with that row's first `a`.
+inline constexpr int spread_rows = opcode_count;
+
 #define LODC_TILE(name, arity, integers, scalar, vector) scalar_tile<Opcode::name, T>,
 template <class T>
-inline constexpr TileFunction<T> scalar_tiles[opcode_count] = {LODC_OPCODES(LODC_TILE)};
+inline constexpr TileFunction<T> scalar_tiles[] = {LODC_OPCODES(LODC_TILE) scalar_tile<Opcode::copy, T>};
 #undef LODC_TILE
 
 }  // namespace lodc::kernels

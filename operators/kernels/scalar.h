@@ -66,6 +66,17 @@ To convert(From x) {
   return static_cast<To>(x);
 }
 
+/// A hint that `count` elements, from `offset` after `data` on, will soon be used. They need not exist.
+template <bool Write, class T>
+void prefetch(const T* data, int64_t offset, int64_t count) {
+  constexpr uintptr_t line = 64;
+  const uintptr_t first = reinterpret_cast<uintptr_t>(data) + offset * sizeof(T);
+  for (uintptr_t address = first; address < first + count * sizeof(T); address += line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address), Write);  // NOLINT(performance-no-int-to-ptr)
+    asm volatile("");                                                   // GCC drops a loop that only prefetches
+  }
+}
+
 /// An index outside a table stands for "no row".
 inline bool in_range(int64_t index, int64_t height) {
   return static_cast<uint64_t>(index) < static_cast<uint64_t>(height);

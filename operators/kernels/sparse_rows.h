@@ -25,6 +25,8 @@ class IdNumbering {
     }
   }
 
+  int64_t count() const { return count_; }
+
  private:
   int64_t* distinct_;
   int64_t* cells_;

@@ -28,32 +28,63 @@ HWY_INLINE V apply_vector([[maybe_unused]] V a, [[maybe_unused]] V b, [[maybe_un
 #undef LODC_VECTOR
 }
 
+/// The columns from `begin` up to `end` of every row, `Vectors` at a time. With 0 vectors, less than one.
+template <Opcode Code, int Arity, int Vectors>
+HWY_INLINE void vector_columns(const Tile<float>& tile, int64_t begin, int64_t end) {
+  constexpr int count = std::max(Vectors, 1);
+  const float* a = tile.a.data;
+  const float* b = tile.b.data;
+  const float* c = tile.c.data;
+  float* out = tile.out;
+  const int64_t masks[] = {tile.a.mask, tile.b.mask, tile.c.mask};  // locals cannot alias the stores
+  for (int64_t rows = tile.rows; rows > 0; --rows) {
+    for (int64_t k = begin; k < end; k += count * lanes) {
+      V results[count];
+#pragma GCC unroll 4
+      for (int j = 0; j < count; ++j) {
+        const auto load = [&](const float* row, int64_t mask) HWY_ATTR {
+          return Vectors == 0 ? load_first(row + (k & mask), end - begin) : LoadU(d, row + (k & mask) + j * lanes);
+        };
+        const V x = load(a, masks[0]);
+        results[j] = apply_vector<Code>(x, Arity > 1 ? load(b, masks[1]) : x, Arity > 2 ? load(c, masks[2]) : x);
+      }
+#pragma GCC unroll 4
+      for (int j = 0; j < Vectors; ++j) StoreU(results[j], d, out + k + j * lanes);
+      if (Vectors == 0) store_first(results[0], out + k, end - begin);
+    }
+    if (rows == 1) return;
+    a += tile.a.stride;
+    b += tile.b.stride;
+    c += tile.c.stride;
+    out += tile.out_stride;
+  }
+}
+
 template <Opcode Code, int Arity>
-void vector_tile(const Tile<float>& given) {
-  const Tile<float> tile = given;  // a local cannot alias the stores, so it stays in registers
+HWY_NOINLINE HWY_FLATTEN void last_columns(const Tile<float>& tile, int64_t begin) {
+  const int64_t whole = tile.columns & -lanes;
+  if (begin < whole) vector_columns<Code, Arity, 1>(tile, begin, whole);
+  if (whole < tile.columns) vector_columns<Code, Arity, 0>(tile, whole, tile.columns);
+}
+
+template <Opcode Code, int Arity>
+HWY_FLATTEN void vector_tile(const Tile<float>& tile) {
+  const int64_t most = tile.columns & -(4 * lanes);
+  if (most > 0) vector_columns<Code, Arity, 4>(tile, 0, most);
+  if (most < tile.columns) last_columns<Code, Arity>(tile, most);
+}
+
+/// The columns are a whole number of vectors.
+void spread_tile(const Tile<float>& given) {
+  const Tile<float> tile = given;
   for (int64_t r = 0; r < tile.rows; ++r) {
-    const float* a = tile.a.data + r * tile.a.stride;
-    const float* b = tile.b.data + r * tile.b.stride;
-    const float* c = tile.c.data + r * tile.c.stride;
-    float* out = tile.out + r * tile.out_stride;
-    int64_t k = 0;
-    for (; k + lanes <= tile.columns; k += lanes) {
-      const V x = LoadU(d, a + (k & tile.a.mask));
-      const V y = Arity > 1 ? LoadU(d, b + (k & tile.b.mask)) : x;
-      const V z = Arity > 2 ? LoadU(d, c + (k & tile.c.mask)) : x;
-      StoreU(apply_vector<Code>(x, y, z), d, out + k);
-    }
-    if (const int64_t rest = tile.columns - k; rest > 0) {
-      const V x = load_first(a + (k & tile.a.mask), rest);
-      const V y = Arity > 1 ? load_first(b + (k & tile.b.mask), rest) : x;
-      const V z = Arity > 2 ? load_first(c + (k & tile.c.mask), rest) : x;
-      store_first(apply_vector<Code>(x, y, z), out + k, rest);
-    }
+    const V value = splat(tile.a.data[r * tile.a.stride]);
+    for (int64_t k = 0; k < tile.columns; k += lanes) StoreU(value, d, tile.out + r * tile.out_stride + k);
   }
 }
 
 #define LODC_TILE(name, arity, integers, scalar, vector) vector_tile<Opcode::name, arity>,
-constexpr TileFunction<float> tiles[opcode_count] = {LODC_OPCODES(LODC_TILE)};
+constexpr TileFunction<float> tiles[] = {LODC_OPCODES(LODC_TILE) spread_tile};
 #undef LODC_TILE
 
 template <Fold Kind>

@@ -60,7 +60,8 @@ HWY_INLINE void store_up_to(V x, float* to, int64_t count) {
   store_first(x, to, count);
 }
 
-/// c0 + c1 x + c2 x² + ...
+/// c0 + c1 x + c2 x² + ... The coefficients in this file are least-squares fits, reweighted towards equal relative
+/// error.
 template <class... Rest>
 HWY_INLINE V polynomial(V x, float c0, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
@@ -70,10 +71,41 @@ HWY_INLINE V polynomial(V x, float c0, Rest... rest) {
   }
 }
 
+/// Keeps a NaN.
+HWY_INLINE V clamp(V x, float low, float high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  return Min(splat(high), Max(splat(low), x));  // these give their second operand if it is NaN
+#else
+  return IfThenElse(Lt(x, splat(low)), splat(low), IfThenElse(Gt(x, splat(high)), splat(high), x));
+#endif
+}
+
+using Ints = RebindToSigned<D>;
+
+/// e to some power, as `fraction` times 2 to the power `exponent`.
+struct Power {
+  V fraction;
+  Vec<Ints> exponent;
+};
+
+HWY_INLINE Power power_of_e(V x) {
+  constexpr float rounder = 0x1.8p23F;  // a sum with it has a whole number in its low bits
+  const V shifted = MulAdd(x, splat(1.44269504F), splat(rounder));
+  const V whole = Sub(shifted, splat(rounder));
+  // The logarithm of 2 is in two parts, the first so short that its product is exact.
+  const V rest = MulAdd(whole, splat(2.12194440e-4F), MulAdd(whole, splat(-0.693359375F), x));
+  return {polynomial(rest, 1.0F, 1.0F, 0.499999934F, 0.166665206F, 0.0416683879F, 0.00836871534F, 0.0013814602F),
+          Sub(BitCast(Ints(), shifted), BitCast(Ints(), splat(rounder)))};
+}
+
+/// For an exponent from -126 to 128, which gives infinity.
+HWY_INLINE V power_of_two(Vec<Ints> exponent) { return BitCast(d, ShiftLeft<23>(Add(exponent, Set(Ints(), 127)))); }
+
 HWY_INLINE V exp(V x) {
-  constexpr float overflow = 88.72283F;
-  const V in_range = Exp(d, Max(Min(x, splat(overflow)), splat(-104)));
-  return IfThenElse(Le(x, splat(overflow)), in_range, Mul(x, splat(infinity)));
+  // In two steps, so that the product itself overflows or fades to 0.
+  const Power power = power_of_e(clamp(x, -105, 89));
+  const auto half = ShiftRight<1>(power.exponent);
+  return Mul(Mul(power.fraction, power_of_two(half)), power_of_two(Sub(power.exponent, half)));
 }
 
 HWY_INLINE V log(V x) {
@@ -88,28 +120,26 @@ HWY_INLINE V log1p(V x) {
   return IfThenElse(Or(Eq(shifted, splat(1)), Eq(x, splat(infinity))), x, corrected);
 }
 
-HWY_INLINE V sigmoid(V x) { return Div(splat(1), Add(splat(1), exp(Neg(x)))); }
-
-/// Clamps to [-limit, limit], and keeps a NaN.
-HWY_INLINE V clamp(V x, float limit) { return IfThenElse(Gt(Abs(x), splat(limit)), CopySign(splat(limit), x), x); }
-
-// The coefficients below are least-squares fits, reweighted towards equal relative error.
+HWY_INLINE V sigmoid(V x) {
+  const Power power = power_of_e(clamp(Neg(x), -87, 89));
+  return Div(splat(1), MulAdd(power.fraction, power_of_two(power.exponent), splat(1)));
+}
 
 HWY_INLINE V tanh(V x) {
-  const V bounded = clamp(x, 9);
+  const V bounded = clamp(x, -9, 9);
   const V square = Mul(bounded, bounded);
   const V top = polynomial(square, 1.0F, 0.133839801F, 0.00349899638F, 2.06612676e-05F, 1.34198279e-08F);
   const V bottom = polynomial(square, 1.0F, 0.46717301F, 0.0258902069F, 0.000329103874F, 7.80473215e-07F);
-  return clamp(Div(Mul(bounded, top), bottom), 1);
+  return clamp(Div(Mul(bounded, top), bottom), -1, 1);
 }
 
 HWY_INLINE V erf(V x) {
-  const V bounded = clamp(x, 4);
+  const V bounded = clamp(x, -4, 4);
   const V square = Mul(bounded, bounded);
   const V top =
       polynomial(square, 1.12837923F, 0.192935333F, 0.0530194826F, 0.00385641796F, 0.000283824163F, 1.98987982e-06F);
   const V bottom = polynomial(square, 1.0F, 0.504317284F, 0.115096264F, 0.0151539352F, 0.00117875938F, 3.74130504e-05F);
-  return IfThenElse(Gt(Abs(x), splat(3.85F)), CopySign(splat(1), x), clamp(Div(Mul(bounded, top), bottom), 1));
+  return IfThenElse(Gt(Abs(x), splat(3.85F)), CopySign(splat(1), x), clamp(Div(Mul(bounded, top), bottom), -1, 1));
 }
 
 /// For arguments too rare to be worth a vector form.

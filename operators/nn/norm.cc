@@ -154,7 +154,7 @@ OpSchema layer_norm_grad_op() {
             context.set_output("BiasGrad", {x.dtype, {as_rows(context)[1]}});
           })
           .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 20; })
-          .expand(expand_layer_norm_grad, [](const OpView&) { return false; })
+          .differentiate_as(expand_layer_norm_grad)
           .lower([](Lowering& lowering) {
             lower_layer_norm(lowering);
             const Dim blocks = (lowering.sizes[0] + (block_rows - 1)) / block_rows;

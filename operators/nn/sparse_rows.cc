@@ -46,6 +46,45 @@ OpSchema distinct_index_op() {
       .kernel(i64, distinct_index_kernel);
 }
 
+/// What the measuring call finds, for the call that follows it.
+struct DistinctIds {
+  std::vector<int64_t> ids, slots, cells;
+};
+
+void measure_distinct_ids(const KernelContext& k) {
+  auto& found = k.workspace<DistinctIds>();
+  const std::span<const int64_t> index = k.input(0).values<int64_t>();
+  found.ids.resize(index.size());
+  found.slots.resize(index.size());
+  found.cells.resize(4 * index.size() + 1);
+  kernels::IdNumbering numbering(std::ssize(index), found.ids.data(), found.cells.data());
+  std::ranges::transform(index, found.slots.begin(), [&](int64_t id) { return numbering.number(id, scramble(id)); });
+  k.new_offsets()[1] = numbering.count();
+}
+
+OpSchema distinct_ids_op() {
+  return OpSchema("distinct_ids", "Each number of a vector once, in the order of first mention.")
+      .example("i = i64[7, -1, 7, 9]; distinct_ids(i) -> i64[7, -1, 9], i64[0, 1, 0, 2]")
+      .input("Index", "", indices)
+      .output("Out", "Its length depends on the data.")
+      .output("Slots", "For each of Index, its place in Out.")
+      .site()
+      .no_gradient("Its results are indices.")
+      .never_fails()
+      .infer([](InferShapeContext& context) {
+        const Type& index = context.input("Index");
+        require(index.rank() == 1, "Index must be a vector");
+        context.set_output("Out", {i64, {context.fresh_level("distinct", 1, index.dim(0), true).items()}});
+        context.set_output("Slots", index);
+      })
+      .measure(measure_distinct_ids)
+      .kernel(i64, [](const KernelContext& k) {
+        const auto& found = k.workspace<DistinctIds>();
+        std::copy_n(found.ids.begin(), k.output(0).numel(), k.output(0).data<int64_t>());
+        std::ranges::copy(found.slots, k.output(1).data<int64_t>());
+      });
+}
+
 template <class T>
 void put_rows_kernel(const KernelContext& k, const Machine<T>& machine) {
   const ResultOperand out = k.output(0);
@@ -149,7 +188,9 @@ OpSchema probe_rows_op() {
 
 }  // namespace
 
-std::vector<OpSchema> sparse_row_ops() { return {distinct_index_op(), put_rows_op(), probe_rows_op()}; }
+std::vector<OpSchema> sparse_row_ops() {
+  return {distinct_index_op(), distinct_ids_op(), put_rows_op(), probe_rows_op()};
+}
 
 DistinctIndex distinct_index(const std::vector<Var>& index, Dim height, Location where) {
   const OpResult result = append_op("distinct_index", {{"Index", index}}, {{"height", height}}, where);

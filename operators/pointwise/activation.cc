@@ -108,12 +108,24 @@ std::vector<OpSchema> math_ops() {
   };
 }
 
-void expand_gelu(Expansion& e) {
-  const Var x = e.input("X");
-  if (!e.attr<bool>("approximate")) return e.set_output("Out", x * scale(erf(x * (std::numbers::sqrt2 / 2)), 0.5, 0.5));
-  // (1 + tanh(z)) / 2 is sigmoid(2z).
-  const double factor = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  e.set_output("Out", x * sigmoid(x * scale(square(x), 0.044715 * factor, factor)));
+// (1 + tanh(z)) / 2 is sigmoid(2z).
+constexpr double gelu_linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double gelu_cubic = 0.044715 * gelu_linear;
+
+Term gelu_formula(In in) {
+  const Term x = in[0];
+  if (in.attr<bool>("approximate")) return x * (x * (x * x * gelu_cubic + gelu_linear)).apply(Opcode::sigmoid);
+  return x * ((x * (std::numbers::sqrt2 / 2)).apply(Opcode::erf) * 0.5 + 0.5);
+}
+
+/// From X alone: to keep the forward pass's parts would cost more, in memory and in time, than to work them out again.
+Var gelu_slope(S s) {
+  if (s.op.attr<bool>("approximate")) {
+    const Var gate = sigmoid(s.x * scale(square(s.x), gelu_cubic, gelu_linear));
+    return s.d * (gate + s.x * gate * (1 - gate) * scale(square(s.x), 3 * gelu_cubic, gelu_linear));
+  }
+  const Var z = s.x * (std::numbers::sqrt2 / 2);
+  return s.d * (scale(erf(z), 0.5, 0.5) + z * exp(-square(z)) * std::numbers::inv_sqrtpi);
 }
 
 std::vector<OpSchema> neuron_ops() {
@@ -152,10 +164,10 @@ std::vector<OpSchema> neuron_ops() {
           .attr("beta", 1.0)
           .expand(
               [](Expansion& e) { e.set_output("Out", e.input("X") * sigmoid(e.input("X") * e.attr<double>("beta"))); }),
-      unary_schema("gelu", "X times the normal distribution function at X.", "Gelu",
-                   "x = [-1, 1]; gelu(x) -> [-0.158655, 0.841345]")
-          .attr("approximate", false, "Use the tanh approximation.")
-          .expand(expand_gelu),
+      function_op(unary_schema("gelu", "X times the normal distribution function at X.", "Gelu",
+                               "x = [-1, 1]; gelu(x) -> [-0.158655, 0.841345]")
+                      .attr("approximate", false, "Use the tanh approximation."),
+                  gelu_formula, gelu_slope),
   };
 }
 

@@ -59,15 +59,16 @@ void contract_products(Formula& formula, const std::vector<int>& uses) {
 
 class Assembler {
  public:
-  Assembler(const Formula& formula, const std::vector<Store>& stores)
+  Assembler(const Formula& formula, const std::vector<Store>& stores, uint8_t axes)
       : nodes_(formula.nodes), uses_(count_uses(formula, stores)), registers_(nodes_.size(), -1) {
+    define_uniforms(axes);
     std::multimap<int, Instruction> by_node;
     for (const Store& store : stores) by_node.emplace(store.node, store.instruction);
     for (int node = 0; node < std::ssize(nodes_); ++node) {
       auto [store, end] = by_node.equal_range(node);
       if (uses_[node] > 0 && nodes_[node].instruction.step == Step::compute) {
         const bool direct = store != end && !store->second.converts;
-        define(node, direct ? store++->second.operand : int16_t{-1});
+        define(node, direct ? &store++->second : nullptr);
         if (direct) release(node);
       }
       for (; store != end; ++store) write(node, store->second);
@@ -78,9 +79,22 @@ class Assembler {
   Assembly assembly;
 
  private:
-  /// Loads and constants wait for their first use, which keeps few registers live.
+  void define_uniforms(uint8_t axes) {
+    for (int node = 0; node < std::ssize(nodes_); ++node) {
+      const Instruction& instruction = nodes_[node].instruction;
+      // In a map of one element every load would qualify, even that of a product which is yet to be computed.
+      const bool is_uniform = instruction.step == Step::constant ||
+                              (instruction.step == Step::load && axes != 0 && (instruction.varies & axes) == 0);
+      if (uses_[node] == 0 || !is_uniform) continue;
+      define(node, nullptr);
+      ++uses_[node];  // so that its register is never freed
+    }
+    assembly.uniforms = assembly.registers;
+  }
+
+  /// Other loads wait for their first use, which keeps few registers live.
   uint8_t read(int node) {
-    if (registers_[node] < 0) define(node, nodes_[node].instruction.operand);
+    if (registers_[node] < 0) define(node, nullptr);
     return static_cast<uint8_t>(registers_[node]);
   }
 
@@ -115,9 +129,14 @@ class Assembler {
     assembly.code.push_back(instruction);
   }
 
-  void define(int node, int16_t operand) {
+  /// With `store`, the node is computed straight into that operand.
+  void define(int node, const Instruction* store) {
     Instruction instruction = nodes_[node].instruction;
-    instruction.operand = operand;
+    if (store != nullptr) {
+      instruction.operand = store->operand;
+      instruction.pitch = store->pitch;
+      instruction.column = store->column;
+    }
     emit(instruction, nodes_[node].arguments);
     registers_[node] = assembly.code.back().target;
   }
@@ -132,13 +151,15 @@ class Assembler {
     std::map<int, kernels::ElementType> types;
     for (const Instruction& instruction : assembly.code) {
       if (instruction.step == Step::load) types[instruction.operand] = instruction.type;
-      // An element that is broadcast or gathered is read again by other tiles.
-      if (instruction.step == Step::load && instruction.varies != 0xff) last_read_.erase(instruction.operand);
+      // An element that is broadcast, gathered or in another range of columns is read by other tiles.
+      if (instruction.step == Step::load && (instruction.varies != 0xff || instruction.pitch != 0))
+        last_read_.erase(instruction.operand);
       if (instruction.step != Step::gather) continue;
       last_read_.erase(instruction.operand);
       last_read_.erase(instruction.index);
     }
     for (const Store& store : stores) {
+      if (store.instruction.pitch != 0) continue;
       for (const auto& [input, position] : last_read_) {
         if (position <= written_.at(store.instruction.operand) && types.at(input) == store.instruction.type) {
           assembly.overwrites.emplace_back(input, store.instruction.operand);
@@ -158,9 +179,9 @@ class Assembler {
 
 }  // namespace
 
-Assembly assemble(Formula formula, const std::vector<Store>& stores, bool contract) {
+Assembly assemble(Formula formula, const std::vector<Store>& stores, uint8_t axes, bool contract) {
   if (contract) contract_products(formula, count_uses(formula, stores));
-  return Assembler(formula, stores).assembly;
+  return Assembler(formula, stores, axes).assembly;
 }
 
 }  // namespace lodc

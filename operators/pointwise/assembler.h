@@ -16,6 +16,7 @@ struct Store {
 struct Assembly {
   std::vector<kernels::Instruction> code;
   int registers = 0;
+  int uniforms = 0;
   /// Roughly the cost of an element, with an addition as 1.
   int64_t work = 0;
   /// Pairs of operands: an input, and a result that is written only after that input is last read.
@@ -23,6 +24,7 @@ struct Assembly {
 };
 
 /// Orders the nodes that `stores` need and gives them registers. `contract` turns a * b + c into one instruction.
-Assembly assemble(Formula formula, const std::vector<Store>& stores, bool contract);
+/// A load is of one number for the whole map if it varies along none of `axes`.
+Assembly assemble(Formula formula, const std::vector<Store>& stores, uint8_t axes, bool contract);
 
 }  // namespace lodc

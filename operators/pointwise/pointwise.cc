@@ -8,7 +8,7 @@ OpSchema pointwise(OpSchema schema, std::function<Term(const FormulaContext&)> f
   schema.trait(Pointwise{std::move(formula)}).lower([](Lowering& lowering) {
     const OpDesc& op = lowering.op();
     const std::vector<VarId> inputs = flatten(op.inputs);
-    lowering.params = lower_region(lowering, {{&op}, inputs, op.outputs.front()});
+    lowering.params = lower_region(lowering, {{&op}, inputs, op.outputs.front(), region_shape(lowering.program(), op)});
   });
   return with_region_kernels(std::move(schema));
 }

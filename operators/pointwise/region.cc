@@ -17,16 +17,39 @@ static_assert(kernels::max_map_rank == max_rank);
 /// Turns a region's ops into one Formula.
 class FormulaBuilder {
  public:
-  FormulaBuilder(const Program& program, const Region& region, const Shape& shape, DType compute)
-      : program_(program), region_(region), rank_(static_cast<int>(shape.size())), compute_(compute) {
-    for (const OpDesc* op : region.ops) terms_.emplace(op->outputs.front().front(), term_of(*op));
+  FormulaBuilder(const Program& program, const Region& region, DType compute)
+      : program_(program), region_(region), rank_(static_cast<int>(region.shape.size())), compute_(compute) {
+    for (const OpDesc* op : region.ops) {
+      if (op->type() == "split") {
+        add_parts(*op);
+      } else if (op->type() == "concat") {
+        concats_.emplace(op->outputs.front().front(), op);
+      } else {
+        terms_.emplace(op->outputs.front().front(), term_of(*op));
+      }
+    }
   }
 
-  /// What writes the region's `index`-th result.
-  Store store(size_t index) const {
-    const VarId result = region_.results[index];
-    return {terms_.at(result).index(), access(Step::store, result, region_.arguments.size() + index)};
+  /// What writes the region's results.
+  std::vector<Store> stores() {
+    std::vector<Store> all;
+    for (size_t index = 0; index < region_.results.size(); ++index) {
+      const VarId result = region_.results[index];
+      Instruction store = access(Step::store, result, region_.arguments.size() + index);
+      if (!concats_.contains(result)) {
+        all.push_back({terms_.at(result).index(), store});
+        continue;
+      }
+      store.pitch = width_of(result);
+      for (const VarId part : concats_.at(result)->inputs.front()) {
+        all.push_back({input(part, 0).index(), store});
+        store.column += width_of(part);
+      }
+    }
+    return all;
   }
+
+  bool has_column_ranges() const { return !parts_.empty() || !concats_.empty(); }
 
   Formula formula;
 
@@ -43,16 +66,28 @@ class FormulaBuilder {
             .operand = static_cast<int16_t>(operand)};
   }
 
-  Term input(const OpDesc& op, VarId var) {
+  int32_t width_of(VarId matrix) const { return static_cast<int32_t>(program_.var(matrix).type.dim(1).value()); }
+
+  void add_parts(const OpDesc& split) {
+    const VarId whole = split.inputs.front().front();
+    Instruction load = access(Step::load, whole, position(whole));
+    load.pitch = width_of(whole);
+    for (const VarId part : split.outputs.front()) {
+      parts_.emplace(part, load);
+      load.column += width_of(part);
+    }
+  }
+
+  /// The variable's first axis lines up with axis `offset` of the region.
+  Term input(VarId var, int offset) {
     if (const auto made = terms_.find(var); made != terms_.end()) return made->second;
     const Type& type = program_.var(var).type;
-    const int offset = broadcast_offset(op, type, rank_);
-    Instruction load = access(Step::load, var, position(var));
+    Instruction load = parts_.contains(var) ? parts_.at(var) : access(Step::load, var, position(var));
     load.varies = 0;
     for (int axis = 0; axis < type.rank(); ++axis) {
       if (type.shape[axis] != 1) load.varies |= 1U << (offset + axis);
     }
-    const int key = load.operand << 8 | load.varies;
+    const size_t key = index_of(var) << 8 | load.varies;
     if (!loads_.contains(key)) loads_.emplace(key, Term(formula, {load}));
     return loads_.at(key);
   }
@@ -66,7 +101,8 @@ class FormulaBuilder {
       return {formula, {gather}};
     }
     std::vector<Term> inputs;
-    for (const VarId var : flatten(op.inputs)) inputs.push_back(input(op, var));
+    for (const VarId var : flatten(op.inputs))
+      inputs.push_back(input(var, broadcast_offset(op, program_.var(var).type, rank_)));
     return trait->formula({OpView(program_, op), formula, inputs});
   }
 
@@ -75,7 +111,9 @@ class FormulaBuilder {
   int rank_;
   DType compute_;
   std::unordered_map<VarId, Term> terms_;
-  std::unordered_map<int, Term> loads_;
+  std::unordered_map<size_t, Term> loads_;
+  std::unordered_map<VarId, Instruction> parts_;
+  std::unordered_map<VarId, const OpDesc*> concats_;
 };
 
 /// Merges neighbouring axes that every operand treats alike, so that rows are as long as they can be, and renumbers
@@ -113,16 +151,20 @@ Shape collapse(const Shape& shape, Formula& formula, bool keep_matrix) {
 
 Formula formula_alone(const Program& program, const OpDesc& op) {
   const std::vector<VarId> inputs = flatten(op.inputs);
-  const Region region{{&op}, inputs, op.outputs.front()};
-  return FormulaBuilder(program, region, program.var(region.results[0]).type.shape, compute_type(program, op)).formula;
+  const Region region{{&op}, inputs, op.outputs.front(), region_shape(program, op)};
+  return FormulaBuilder(program, region, compute_type(program, op)).formula;
 }
 
 template <class T>
-void run_region(const KernelContext& context, const RegionCode& code, const kernels::Map& map, Device device) {
+void run_region(const KernelContext& context, const RegionCode& code, kernels::Map& map, int operands, Device device) {
   const Machine<T> machine = machine_for<T>(context, device);
   const int64_t rows = map.rows();
   const int64_t all_rows = map.planes() * rows;
-  const int64_t work = all_rows * map.columns() * code.work;
+  const int64_t work = code.work(all_rows * map.columns());
+  if (all_rows == 0 || map.columns() == 0) return;
+  // What other threads have touched is as far away as what the cache cannot hold.
+  const int64_t cached_elements = threads_for(machine.threads, work) > 1 ? 32 << 10 : 256 << 10;
+  map.streams = all_rows * map.columns() * operands > cached_elements;
   // Threads share out whole rows, unless there are too few of those to go round.
   const bool by_column = all_rows < 4 * static_cast<int64_t>(machine.threads);
   const int64_t vectors = (map.columns() + kernels::max_lanes - 1) / kernels::max_lanes;
@@ -131,6 +173,8 @@ void run_region(const KernelContext& context, const RegionCode& code, const kern
     kernels::MapRunner<T> runner(map, machine.rows.tiles);
     const int64_t column = by_column ? begin * kernels::max_lanes : 0;
     const int64_t columns = (by_column ? std::min(end * kernels::max_lanes, map.columns()) : map.columns()) - column;
+    if (all_rows == rows)
+      return runner.run({0, by_column ? 0 : begin, by_column ? rows : end - begin, column, columns});
     for (int64_t row = by_column ? 0 : begin, last = by_column ? all_rows : end; row < last;) {
       const int64_t count = std::min(last - row, rows - row % rows);
       runner.run({row / rows, row % rows, count, column, columns});
@@ -147,7 +191,7 @@ void region_kernel(const KernelContext& context) {
   int count = 0;
   context.for_each_operand([&](const auto& operand) { map.operands[count++] = map_operand(operand); });
   visit_dtype(code.compute, [&]<class T>(T) {
-    if constexpr (!std::is_same_v<T, bool>) run_region<T>(context, code, map, Target);
+    if constexpr (!std::is_same_v<T, bool>) run_region<T>(context, code, map, count, Target);
   });
 }
 
@@ -161,13 +205,34 @@ bool fits_region(const Program& program, const OpDesc& op) {
   return op.schema->find_trait<Pointwise>() != nullptr && !op.schema->expands(OpView(program, op));
 }
 
+bool moves_columns(const Program& program, const OpDesc& op) {
+  const bool splits = op.type() == "split";
+  if (!splits && op.type() != "concat") return false;
+  constexpr size_t most_parts = 16;
+  const std::vector<VarId>& parts = (splits ? op.outputs : op.inputs).front();
+  const Type& whole = program.var((splits ? op.inputs : op.outputs).front().front()).type;
+  const auto fits = [&](VarId part) {
+    const Shape& shape = program.var(part).type.shape;
+    return shape[1].is_constant() && shape[1] != 0 && (splits || shape == program.var(parts.front()).type.shape);
+  };
+  return whole.rank() == 2 && is_float(whole.dtype) && whole.axis(op.attr<int64_t>("axis")) == 1 &&
+         whole.dim(1).is_constant() && whole.dim(1).value() <= std::numeric_limits<int32_t>::max() &&
+         parts.size() <= most_parts && std::ranges::all_of(parts, fits);
+}
+
+const Shape& region_shape(const Program& program, const OpDesc& op) {
+  return program.var((op.type() == "concat" ? op.inputs : op.outputs).front().front()).type.shape;
+}
+
 bool is_immediate(const OpDesc& op) { return op.inputs.empty() && op.schema->find_trait<Pointwise>() != nullptr; }
 
 int region_weight(const Program& program, const OpDesc& op) {
+  if (op.type() == "concat") return 2 * static_cast<int>(op.inputs.front().size()) + 1;
   return static_cast<int>(formula_alone(program, op).nodes.size() + flatten(op.inputs).size()) + 1;
 }
 
 int region_operations(const Program& program, const OpDesc& op) {
+  if (moves_columns(program, op)) return 0;
   const auto computes = [](const Formula::Node& node) { return node.instruction.step == Step::compute; };
   return static_cast<int>(std::ranges::count_if(formula_alone(program, op).nodes, computes));
 }
@@ -175,15 +240,14 @@ int region_operations(const Program& program, const OpDesc& op) {
 RegionCode lower_region(Lowering& lowering, const Region& region, bool keep_matrix) {
   const Program& program = lowering.program();
   const OpDesc& last = *region.ops.back();
-  const Shape& shape = program.var(region.results.front()).type.shape;
   const DType compute = compute_type(program, last);
-  FormulaBuilder builder(program, region, shape, compute);
-  lowering.sizes = collapse(shape, builder.formula, keep_matrix);
-
-  std::vector<Store> stores;
-  for (size_t index = 0; index < region.results.size(); ++index) stores.push_back(builder.store(index));
+  FormulaBuilder builder(program, region, compute);
+  const std::vector<Store> stores = builder.stores();
+  lowering.sizes = collapse(region.shape, builder.formula, keep_matrix || builder.has_column_ranges());
   const bool tuned = lowering.device != Device::reference;
-  const Assembly assembly = assemble(std::move(builder.formula), stores, tuned);
+  uint8_t axes = 0;
+  for (size_t axis = 0; axis < lowering.sizes.size(); ++axis) axes |= (lowering.sizes[axis] != 1) << axis;
+  const Assembly assembly = assemble(std::move(builder.formula), stores, axes, tuned);
 
   lowering.overwrites.clear();
   for (const auto& [input, output] : assembly.overwrites) {
@@ -195,9 +259,11 @@ RegionCode lower_region(Lowering& lowering, const Region& region, bool keep_matr
   const int64_t scalar_penalty = compute == f32 ? 1 : 8;
   return {assembly.code,
           assembly.registers,
+          assembly.uniforms,
+          std::ranges::count(assembly.code, Step::gather, &Instruction::step) > 0,
           static_cast<int>(lowering.sizes.size()),
           compute,
-          assembly.work * scalar_penalty,
+          assembly.work * scalar_penalty + std::ssize(region.arguments) + std::ssize(region.results),
           tuned && last.provenance.role == Role::update};
 }
 
@@ -211,7 +277,10 @@ void start_map(kernels::Map& map, const RegionCode& code, const KernelContext& c
   map.code = code.code.data();
   map.code_size = static_cast<int>(code.code.size());
   map.registers = code.registers;
+  map.uniforms = code.uniforms;
+  map.gathers = code.gathers;
   map.rank = code.rank;
+  map.streams = false;
   for (int axis = 0; axis < code.rank; ++axis) map.dims[axis] = context.size(axis);
 }
 

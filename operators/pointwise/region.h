@@ -16,21 +16,32 @@ struct Region {
   /// The kernel's operands are these two lists, one after the other.
   std::span<const VarId> arguments;
   std::span<const VarId> results;
+  Shape shape;
 };
 
 struct RegionCode {
   std::vector<kernels::Instruction> code;
   int registers = 0;
+  int uniforms = 0;
+  bool gathers = false;
   /// Of the space that it runs over. The dimensions are the call's first sizes.
   int rank = 0;
   DType compute = f32;
-  /// The cost of an element, in the units of `parallel_for`.
-  int64_t work = 0;
+  /// Of an element, with an addition or an operand as 1.
+  int64_t cost = 0;
   bool flush_subnormals = false;
+
+  /// In the units of `parallel_for`.
+  int64_t work(int64_t elements) const { return elements * cost / 4; }
 };
 
 /// True for an op that a region can hold: a pointwise one, or a gather of whole rows of a matrix.
 bool fits_region(const Program& program, const OpDesc& op);
+/// True for a `split` or `concat` of a matrix's columns at fixed places. A region reads or writes those columns where
+/// they are: it can hold a split of one of its arguments, and a concat that is one of its results.
+bool moves_columns(const Program& program, const OpDesc& op);
+/// The shape that a region with this op runs over. The op is no split.
+const Shape& region_shape(const Program& program, const OpDesc& op);
 /// True for a constant, which a region holds whatever its shape.
 bool is_immediate(const OpDesc& op);
 /// At most how many registers, and how many operands, the op adds to a region.

@@ -68,6 +68,18 @@ class HeadPlace {
         operand.template data<T>() + operand.offsets()[sequence_] * stride + head_ * width, stride, width};
   }
 
+  /// This head's share of the first rows of the next sequence.
+  template <bool Writable>
+  void prefetch_next(const BasicOperand<Writable>& operand) const {
+    constexpr int64_t most_rows = 32;
+    const auto offsets = operand.offsets();
+    if (sequence_ + 2 >= std::ssize(offsets)) return;
+    const int64_t share =
+        std::min(most_rows, offsets[sequence_ + 2] - offsets[sequence_ + 1]) * (operand.dim(1) / heads_);
+    kernels::prefetch<Writable>(operand.template data<T>(), offsets[sequence_ + 1] * operand.dim(1) + head_ * share,
+                                share);
+  }
+
  private:
   int64_t sequence_, head_, heads_;
 };
@@ -80,10 +92,11 @@ void for_each_head(const KernelContext& k, const Machine<T>& machine, const Body
   const auto keys = k.input(1).offsets();
   const int64_t width = k.input(0).dim(1) / p.heads;
   const auto scale = static_cast<T>(std::isnan(p.scale) ? 1 / std::sqrt(std::max<int64_t>(width, 1)) : p.scale);
-  const auto multiply = machine.device == Device::cpu ? multiply_as<Device::cpu, T> : multiply_as<Device::reference, T>;
   for_each_pairing(machine, queries, keys, p.heads, width, [&](int64_t s, int64_t h) {
-    kernels::AttentionBlocks<T> blocks(machine.rows, multiply);
+    kernels::AttentionBlocks<T> blocks(machine.rows, products_of(machine));
     const HeadPlace<T> place(s, h, p.heads);
+    // A short sequence is done before the processor would think to fetch the next.
+    k.for_each_operand([&](const auto& operand) { place.prefetch_next(operand); });
     body(blocks,
          kernels::AttentionHead<T>{queries[s + 1] - queries[s], keys[s + 1] - keys[s], place.of(k.input(0)),
                                    place.of(k.input(1)), place.of(k.input(2)), scale, p.causal},
@@ -156,13 +169,8 @@ OpSchema attention_grad_op() {
           .final_gradient("attention"),
       [](const KernelContext& k, const auto& machine) {
         for_each_head(k, machine, [&](auto& blocks, const auto& head, const auto& place) {
-          const std::array gradients{place.of(k.output(0)), place.of(k.output(1)), place.of(k.output(2))};
-          for (const auto& part : gradients) {
-            const int64_t rows = &part == gradients.data() ? head.queries : head.keys;
-            for (int64_t r = 0; r < rows; ++r) std::fill_n(part.row(r), part.width, 0);
-          }
-          blocks.backward(head, place.of(k.input(3)), place.of(k.input(4)), place.of(k.input(5)), gradients[0],
-                          gradients[1], gradients[2]);
+          blocks.backward(head, place.of(k.input(3)), place.of(k.input(4)), place.of(k.input(5)), place.of(k.output(0)),
+                          place.of(k.output(1)), place.of(k.output(2)));
         });
       });
 }

@@ -60,9 +60,14 @@ void matmul_kernel(const KernelContext& k, const Machine<T>& machine) {
   for_each_pairing(machine, rows, inner, 1, width, [&](int64_t s, int64_t) {
     const int64_t m = rows[s + 1] - rows[s];
     const int64_t n = inner[s + 1] - inner[s];
-    multiply_on<T>(machine.device,
-                   {p.data<T>() + starts[s], y.data<T>() + inner[s] * width, out.data<T>() + rows[s] * width, m, width,
-                    n, transpose ? m : n, width, width, transpose, false, 1});
+    products_of(machine).multiply({{p.data<T>() + starts[s], transpose ? m : n, layout_for(transpose)},
+                                   {y.data<T>() + inner[s] * width, width},
+                                   out.data<T>() + rows[s] * width,
+                                   width,
+                                   m,
+                                   width,
+                                   n},
+                                  nullptr);
   });
 }
 
@@ -100,9 +105,14 @@ OpSchema sequence_dot_op() {
         const int64_t width = k.input(0).dim(1);
         for_each_pairing(machine, x, y, 1, width, [&](int64_t s, int64_t) {
           const int64_t n = y[s + 1] - y[s];
-          multiply_on<T>(machine.device, {k.input(0).data<T>() + x[s] * width, k.input(1).data<T>() + y[s] * width,
-                                          k.output(0).data<T>() + starts[s], x[s + 1] - x[s], n, width, width, width, n,
-                                          false, true, 1});
+          products_of(machine).multiply({{k.input(0).data<T>() + x[s] * width, width},
+                                         {k.input(1).data<T>() + y[s] * width, width, kernels::Layout::transposed},
+                                         k.output(0).data<T>() + starts[s],
+                                         n,
+                                         x[s + 1] - x[s],
+                                         n,
+                                         width},
+                                        nullptr);
         });
       });
 }

@@ -30,7 +30,11 @@ class PlanBuilder {
     plan_.poison = device_ == Device::reference;
     add_feeds();
     add_parameters();
-    for (const OpDesc& op : program_.ops()) explain_failure(program_, op, [&] { add_op(op); });
+    const std::vector<bool> prepared =
+        options_.prepares ? prepared_ops(program_) : std::vector<bool>(program_.ops().size());
+    add_ops(prepared, true);
+    plan_.stages.front().first_call = static_cast<int>(plan_.calls.size());
+    add_ops(prepared, false);
     plan_.stages.back().end_call = static_cast<int>(plan_.calls.size());
 
     for (const Check& check : program_.assumptions) sizes_.add_check(check);
@@ -49,8 +53,10 @@ class PlanBuilder {
   int value(VarId var) const { return values_[index_of(var)]; }
 
   int add_buffer(Dim bytes, bool in_arena) {
-    const int buffer = append(plan_.buffers, {sizes_.dimension(bytes), in_arena, stage()});
-    if (in_arena) plan_.stages.back().buffers.push_back(buffer);
+    if (std::ranges::any_of(bytes.symbols(), [&](Dim symbol) { return bounds_.contains(symbol); }))
+      bytes = bytes.substitute([&](Dim symbol) { return bounds_.contains(symbol) ? bounds_.at(symbol) : symbol; });
+    const int buffer = append(plan_.buffers, {sizes_.dimension(bytes), in_arena && !preparing_, stage()});
+    if (in_arena) (preparing_ ? plan_.prepared : plan_.stages.back().buffers).push_back(buffer);
     return buffer;
   }
 
@@ -143,6 +149,7 @@ class PlanBuilder {
     const int next = stage() + 1;
     plan_.stages.emplace_back();
     for (const NewLevel& made : op.new_levels) {
+      if (made.takes_bound) bounds_.emplace(made.level.items(), made.bound);
       const int bound = sizes_.size(made.bound);
       const bool sets_items = sizes_.bind(made.level.items(), next);
       const bool sets_offsets = sizes_.bind(made.level, next);
@@ -150,6 +157,19 @@ class PlanBuilder {
       call.measures.push_back({sizes_.level(made.level), bound, sets_offsets, sets_items, made.from_data, has_groups});
     }
     plan_.stages[next].first_call = plan_.stages[next - 1].end_call = append(plan_.calls, std::move(call)) + 1;
+  }
+
+  void add_ops(const std::vector<bool>& prepared, bool preparing) {
+    preparing_ = preparing;
+    for (size_t position = 0; position < prepared.size(); ++position) {
+      if (prepared[position] != preparing) continue;
+      const OpDesc& op = program_.ops()[position];
+      explain_failure(program_, op, [&] { add_op(op); });
+      if (!preparing) continue;
+      for (const VarId input : flatten(op.inputs)) {
+        if (parameters_.contains(input)) plan_.parameters[parameters_.at(input)].is_prepared = true;
+      }
+    }
   }
 
   void add_op(const OpDesc& op) {
@@ -166,7 +186,6 @@ class PlanBuilder {
     }
     for (const Dim dim : lowering.sizes) call.sizes.push_back(sizes_.size(dim));
     for (const Level level : lowering.levels) call.levels.push_back(sizes_.level(level));
-    call.workspace = static_cast<int>(plan_.calls.size());
     for (const Attribute& attribute : op.attributes) {
       if (op.schema->has_bodies() && attribute.get_if<BlockId>() != nullptr)
         call.bodies.push_back(body(*attribute.get_if<BlockId>()));
@@ -199,6 +218,9 @@ class PlanBuilder {
   SizeTable sizes_;
   std::vector<int> values_;
   std::unordered_map<VarId, int> parameters_;
+  /// For the items of each level that takes its bound.
+  std::unordered_map<Dim, Dim> bounds_;
+  bool preparing_ = false;
 };
 
 }  // namespace

@@ -13,12 +13,17 @@ void isolate_outputs(Program& program);
 /// they can be made in place.
 void schedule(Program& program);
 
+/// For each op, whether it leads to a packed matrix that stays the same until the Scope changes.
+std::vector<bool> prepared_ops(const Program& program);
+
 struct LowerOptions {
   Device device = Device::cpu;
   /// The program is a sub-block of another.
   bool nested = false;
   /// Compiles a sub-block that has been made a program of its own.
   std::function<std::shared_ptr<const Plan>(Program)> compile_body{};
+  /// Run the `prepared_ops` once for each version of the Scope, and not in every run.
+  bool prepares = false;
 };
 
 /// Fills the plan's tables from its program: a call for each op, and buffers that lie one above the other.

@@ -8,13 +8,15 @@ namespace {
 
 /// True if the map reads its `index`-th input element by element, in the input's own type.
 bool reads_in_step(const Rewriter& r, const Var& input, size_t index) {
-  if (input.shape() != r.output("Out").shape()) return false;
-  if (!r.is("fused_map")) return compute_type(r.program(), r.op()) == input.dtype();
-  const Block& body = r.view().block("body");
-  const auto gathers = [&](const OpDesc& op) {
-    return op.type() == "take_rows" && op.input("X")[0] == body.arguments[index];
+  const auto runs_over_it = [&](const OpDesc& op) {
+    return input.shape() == region_shape(r.program(), op) && compute_type(r.program(), op) == input.dtype();
   };
-  return compute_type(r.program(), body.ops.back()) == input.dtype() && std::ranges::none_of(body.ops, gathers);
+  if (!r.is("fused_map")) return runs_over_it(r.op());
+  const Block& body = r.view().block("body");
+  const auto picks_from_it = [&](const OpDesc& op) {
+    return (op.type() == "take_rows" || op.type() == "split") && op.input("X")[0] == body.arguments[index];
+  };
+  return runs_over_it(body.ops.back()) && std::ranges::none_of(body.ops, picks_from_it);
 }
 
 /// The current op as a block whose first argument stands for its `index`-th input.
@@ -34,13 +36,13 @@ void absorb_product(Rewriter& r) {
   if (!r.is("fused_map") && (r.is("take_rows") || !fits_region(r.program(), r.op()))) return;
   const std::vector<Var> inputs = vars_of(r.program(), flatten(r.op().inputs));
   for (size_t index = 0; index < inputs.size(); ++index) {
-    const auto product = r.producer(inputs[index], "matmul");
-    if (!product || inputs[index].rank() != 2 || r.uses(inputs[index]) != 1 || !reads_in_step(r, inputs[index], index))
-      continue;
+    const auto product = r.producer(inputs[index]);
+    if (!product || (product->op().type() != "matmul" && product->op().type() != "packed_matmul")) continue;
+    if (inputs[index].rank() != 2 || r.uses(inputs[index]) != 1 || !reads_in_step(r, inputs[index], index)) continue;
     const BuiltBlock body = epilogue_of(r, inputs, index);
     Attributes attributes{{"body", body.id}};
-    for (const char* name : {"transpose_X", "transpose_Y", "alpha"})
-      attributes.push_back({name, product->op().attribute(name)});
+    for (const AttributeSpec& spec : product->op().schema->attributes())
+      attributes.push_back({spec.name, product->op().attribute(spec.name)});
     const Inputs operands{{"X", product->input("X")}, {"Y", product->input("Y")}, {"Extra", body.captures}};
     return r.replace(r.builder().append_op("fused_matmul", operands, attributes).all());
   }

@@ -12,12 +12,14 @@ namespace {
 
 VarId result_of(const OpDesc& op) { return op.outputs.front().front(); }
 
-/// Decides which ops go together. Constants are in no group: each group that reads one gets its own copy.
+/// Decides which ops go together. Constants and splits are in no group: each group that reads one gets its own copy.
 class Grouping {
  public:
   Grouping(const Program& program, const Graph& graph)
       : program_(program), fits_(graph.size()), leaders_(graph.size()) {
-    for (int op = 0; op < graph.size(); ++op) fits_[op] = fits_region(program, at(op)) && !is_immediate(at(op));
+    for (int op = 0; op < graph.size(); ++op)
+      fits_[op] = at(op).type() == "concat" ? moves_columns(program, at(op))
+                                            : fits_region(program, at(op)) && !is_immediate(at(op));
     // An op's depth is the most unfusable edges on any path from it to the end. A path that leaves a group of one
     // depth gets shallower and cannot come back, so grouping makes no cycle.
     std::vector<int> depths(graph.size());
@@ -55,11 +57,12 @@ class Grouping {
   const OpDesc& at(int op) const { return program_.ops()[op]; }
 
   bool can_join(int source, int reader) const {
-    if (!fits_[source] || !fits_[reader] || at(reader).type() == "take_rows") return false;
+    if (!fits_[source] || !fits_[reader] || at(reader).type() == "take_rows" || at(source).type() == "concat")
+      return false;
     const Type& passed = program_.var(result_of(at(source))).type;
     const DType compute = compute_type(program_, at(source));
-    return passed.shape == program_.var(result_of(at(reader))).type.shape &&
-           compute == compute_type(program_, at(reader)) && (passed.dtype == compute || passed.dtype == boolean);
+    return passed.shape == region_shape(program_, at(reader)) && compute == compute_type(program_, at(reader)) &&
+           (passed.dtype == compute || passed.dtype == boolean);
   }
 
   const Program& program_;
@@ -67,12 +70,16 @@ class Grouping {
   std::vector<int> leaders_;
 };
 
-/// The constant that gives `var`, if `reader` can have it as an immediate.
-const OpDesc* immediate_for(const Rewriter& r, const OpDesc& reader, VarId var) {
+/// The constant or split that gives `var`, if `reader` can have a copy of that in its own region.
+const OpDesc* inlined_source(const Rewriter& r, const OpDesc& reader, VarId var) {
+  const Program& program = r.program();
   const auto source = r.producer({r.program(), var});
-  const bool fits = source && is_immediate(source->op()) && reader.type() != "take_rows" &&
-                    compute_type(r.program(), source->op()) == compute_type(r.program(), reader);
-  return fits ? &source->op() : nullptr;
+  if (!source || reader.type() == "take_rows") return nullptr;
+  const OpDesc& op = source->op();
+  const bool fits = op.type() == "split"
+                        ? moves_columns(program, op) && region_shape(program, reader).size() == 2
+                        : is_immediate(op) && compute_type(program, op) == compute_type(program, reader);
+  return fits ? &op : nullptr;
 }
 
 void emit_group(Rewriter& r, const std::vector<const OpDesc*>& members, const std::vector<bool>& escapes) {
@@ -84,8 +91,10 @@ void emit_group(Rewriter& r, const std::vector<const OpDesc*>& members, const st
     for (const OpDesc* member : members) {
       std::vector<Var> inputs;
       for (const VarId input : flatten(member->inputs)) {
-        const OpDesc* constant = immediate_for(r, *member, input);
-        if (constant != nullptr && !copies.contains(input)) copies[input] = builder.clone_op(*constant, {});
+        if (const OpDesc* source = inlined_source(r, *member, input); source != nullptr && !copies.contains(input)) {
+          const std::vector<Var> parts = builder.clone_op(*source, vars_of(r.program(), flatten(source->inputs))).all();
+          for (size_t k = 0; k < parts.size(); ++k) copies[source->outputs.front()[k]] = parts[k];
+        }
         const bool inside = member->type() != "take_rows" && copies.contains(input);
         inputs.push_back(inside ? copies.at(input) : Var(r.program(), input));
       }
@@ -124,8 +133,8 @@ void fuse_pointwise(Program& program) {
   const auto rule = [&](Rewriter& r) {
     if (!grouping.fits(r.position())) return;
     const bool is_last = grouping.leaders()[r.position()] == r.position();
-    const auto has_immediate = [&](VarId input) { return immediate_for(r, r.op(), input) != nullptr; };
-    if (is_last && members.empty() && std::ranges::none_of(flatten(r.op().inputs), has_immediate)) return;
+    const auto is_inlined = [&](VarId input) { return inlined_source(r, r.op(), input) != nullptr; };
+    if (is_last && members.empty() && std::ranges::none_of(flatten(r.op().inputs), is_inlined)) return;
     members.push_back(&r.op());
     r.erase();
     if (is_last) emit_group(r, std::exchange(members, {}), escapes);

@@ -119,12 +119,14 @@ class ScanRewrite {
     }
   }
 
-  /// True if a step reads the value from outside. Cheap ops stay in the step, where they fuse and stay in cache.
+  /// True if a step reads the value from outside. Cheap ops stay in the step, where they fuse and stay in cache. A
+  /// gradient's activations go outside too, where `keep_scan_values` finds them in the forward scan.
   bool is_fed(VarId inner) const {
     const OpDesc* op = producer(inner);
     if (op == nullptr) return true;
     if (varies(inner) == Varies::never) return op->type() != "fill_constant";
-    return varies(inner) == Varies::by_item && op->type() == "matmul";
+    const bool is_activation = op->type() == "sigmoid" || op->type() == "tanh";
+    return varies(inner) == Varies::by_item && (op->type() == "matmul" || (spec_.rewind && is_activation));
   }
 
   /// True if the op adds up a term for each row of its inputs that have rows.

@@ -19,6 +19,12 @@ void merge_common_subexpressions(Program& program);
 /// Moves out of each scan the products that need no state and the sums that give weight gradients, so that each is one
 /// large product, and drops the scan's unused inputs and results.
 void hoist_from_scans(Program& program);
+/// Has each scan give the values of its steps that its gradient would otherwise work out again.
+void keep_scan_values(Program& program);
+/// Has products that follow a lookup, and their gradients, work on each distinct id once.
+void project_distinct_ids(Program& program);
+/// Packs the matrices that many products read: those of a scan's steps, and weights that no run changes.
+void pack_weights(Program& program);
 /// Keeps the gradient of a lookup from becoming a tensor the size of its table.
 void keep_gradients_sparse(Program& program);
 /// Has pooling, gathers and scatters read rows through an index instead of from a gathered copy.

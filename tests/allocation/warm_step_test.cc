@@ -1,6 +1,4 @@
-// Counts calls of the C allocator, which this program replaces. Those made inside oneDNN are counted apart.
-
-#include <dlfcn.h>
+// Counts calls of the C allocator, which this program replaces.
 
 #include <atomic>
 
@@ -8,11 +6,7 @@
 
 namespace {
 
-std::atomic<int64_t> own_allocations;
-std::atomic<int64_t> dnnl_allocations;
-thread_local bool in_dnnl = false;
-
-void count_allocation() { ++(in_dnnl ? dnnl_allocations : own_allocations); }
+std::atomic<int64_t> allocations;
 
 }  // namespace
 
@@ -24,23 +18,14 @@ void* __libc_calloc(size_t, size_t);
 void* __libc_realloc(void*, size_t);
 void* __libc_memalign(size_t, size_t);
 
-void* malloc(size_t size) noexcept { return count_allocation(), __libc_malloc(size); }
-void* calloc(size_t count, size_t size) noexcept { return count_allocation(), __libc_calloc(count, size); }
-void* realloc(void* old, size_t size) noexcept { return count_allocation(), __libc_realloc(old, size); }
-void* memalign(size_t alignment, size_t size) noexcept { return count_allocation(), __libc_memalign(alignment, size); }
+void* malloc(size_t size) noexcept { return ++allocations, __libc_malloc(size); }
+void* calloc(size_t count, size_t size) noexcept { return ++allocations, __libc_calloc(count, size); }
+void* realloc(void* old, size_t size) noexcept { return ++allocations, __libc_realloc(old, size); }
+void* memalign(size_t alignment, size_t size) noexcept { return ++allocations, __libc_memalign(alignment, size); }
 void* aligned_alloc(size_t alignment, size_t size) noexcept { return memalign(alignment, size); }
 int posix_memalign(void** out, size_t alignment, size_t size) noexcept {
   *out = memalign(alignment, size);
   return *out == nullptr ? ENOMEM : 0;
-}
-
-int dnnl_sgemm(char ta, char tb, int64_t m, int64_t n, int64_t k, float alpha, const float* a, int64_t lda,
-               const float* b, int64_t ldb, float beta, float* c, int64_t ldc) {
-  in_dnnl = true;
-  static const auto real = reinterpret_cast<decltype(&dnnl_sgemm)>(dlsym(RTLD_NEXT, "dnnl_sgemm"));
-  const int status = real(ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
-  in_dnnl = false;
-  return status;
 }
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
@@ -80,23 +65,22 @@ TEST_CASE("a warm step allocates nothing, whatever the batch's shape") {
     word_batch.clear();
     label_batch.clear();
     for (size_t count = largest ? 32 : random() % 33; count > 0; --count) {
-      for (int64_t& id : ids) id = static_cast<int64_t>(random() % 999) + (largest ? 1 : 0);
+      // The largest batch has the fewest distinct ids.
+      for (int64_t& id : ids) id = largest ? 1 : static_cast<int64_t>(random() % 999);
       word_batch.append(std::span(ids).first(largest ? ids.size() : random() % ids.size()));
       label_batch.append(random() % 5);
     }
     return step.run({{"words", word_batch}, {"label", label_batch}})[0].numel();
   };
-  own_allocations = 0;
+  allocations = 0;
   run(true);
-  const int64_t cold = own_allocations.exchange(0);
+  const int64_t cold = allocations.exchange(0);
   passes_run = 0;
-  dnnl_allocations = 0;
   constexpr int steps = 40;
   for (int k = 0; k < steps; ++k) run(false);
-  const int64_t warm = own_allocations;
+  const int64_t warm = allocations;
 
-  fmt::print("{}, {}, {} thread(s): lodc {} allocations in {} warm steps, oneDNN {}\n", model,
-             training ? "training" : "inference", threads, warm, steps, dnnl_allocations.load());
+  CAPTURE(model, training, threads);
   CHECK(cold > 0);
   CHECK(warm == 0);
   CHECK(passes_run == 0);

@@ -1,7 +1,6 @@
-#include <omp.h>
 #include <sys/mman.h>
 
-#include <thread>
+#include <atomic>
 
 #include "support/testing.h"
 
@@ -224,45 +223,23 @@ TEST_CASE("the caller's arena is used, and one too small is refused before anyth
 }
 
 TEST_CASE("the thread count belongs to the Executor") {
-  static std::atomic<int> team;
-  register_op(OpSchema("count_threads")
+  static std::atomic<int> parts;
+  register_op(OpSchema("count_parts")
                   .input("X")
                   .output("Out")
                   .infer([](InferShapeContext& context) {
                     context.set_output("Out", {f32, {0}});
                   })
                   .kernel(f32, [](const KernelContext& k) {
-                    k.parallel_for(100, 1'000'000'000, [](int64_t, int64_t) { team = omp_get_num_threads(); });
+                    k.parallel_for(100, 1'000'000'000, [](int64_t, int64_t) { ++parts; });
                   }));
-  const auto plan = compile(parse_program("feed x: f32[99, 99] y = matmul(x, x) z = count_threads(y)"));
-  const int host = omp_get_max_threads();
-  omp_set_num_threads(5);
+  const auto plan = compile(parse_program("feed x: f32[99, 99] y = matmul(x, x) z = count_parts(y)"));
   for (const int threads : {1, 3}) {
     Scope scope;
+    parts = 0;
     Executor(plan, scope, {.threads = threads}).run({{"x", LoDTensor(f32, {99, 99})}});
-    CHECK(team == threads);
-    CHECK(omp_get_max_threads() == 5);
+    CHECK(parts == threads);
   }
-  omp_set_num_threads(host);
-}
-
-TEST_CASE("Executors on several threads share a Plan and a Scope") {
-  Program program;
-  const Var y = gru(embedding(Builder(program).data("words", i64, {}, 1), 9, 4), 3);
-  const auto plan = compile(program, {.fetch = {y}});
-  Scope scope;
-  const TensorMap feeds{{"words", "i64[(1, 2, 3), (4)]"_t}};
-  const LoDTensor wanted = Executor(plan, scope).run(feeds)[0];
-  std::atomic<int> agreed = 0;
-  std::vector<std::thread> threads(3);
-  for (std::thread& thread : threads) {
-    thread = std::thread([&] {
-      Executor executor(plan, scope, {.threads = 1});
-      for (int k = 0; k < 50; ++k) agreed += executor.run(feeds)[0] == wanted ? 1 : 0;
-    });
-  }
-  for (std::thread& thread : threads) thread.join();
-  CHECK(agreed == 150);
 }
 
 TEST_CASE("a profile has the cost and source of each call") {

@@ -1,5 +1,6 @@
 #include <hwy/targets.h>
 #include <lodc/operators/kernels/vector_kernels.h>
+#include <lodc/operators/kernels/vector_product.h>
 
 #include <numbers>
 
@@ -197,6 +198,56 @@ TEST_CASE("dropout differs by site and step, not by threads, and its gradient ha
   CHECK((first[2] == first[0] && first[1] != first[0] && executor.run(feeds)[0] != first[0]));
   CHECK((Executor(compile(program, {.fetch = fetch}), other, {.threads = 1}).run(feeds)[0] == first[0]));
   CHECK((Executor(compile(program, {.fetch = {y}, .inference = true}), scope).run(feeds)[0] == feeds.at("x")));
+}
+
+/// Small whole numbers, whose products and sums are exact in any order.
+std::vector<float> whole_numbers(std::mt19937& random, int64_t count) {
+  std::vector<float> values(count);
+  for (float& value : values) value = static_cast<float>(random() % 7) - 3;
+  return values;
+}
+
+TEST_CASE("vector products are exact on whole numbers, in every layout and past every block size") {
+  using kernels::Layout;
+  std::mt19937 random(1);
+  struct Size {
+    int64_t m, n, k, padding;
+  };
+  std::vector<Size> sizes{{300, 17, 260, 0}, {7, 3, 1100, 0}, {50, 70, 130, 1030}, {0, 3, 2, 0}, {2, 3, 0, 0}};
+  for (int64_t m = 1; m <= 14; ++m) sizes.push_back({m, m * 11 - 6, m + 2, m % 3});
+  for (const Size size : sizes) {
+    const auto [m, n, k, padding] = size;
+    const Layout a_layout = random() % 2 == 0 && padding < 1000 ? Layout::plain : Layout::transposed;
+    const std::vector<float> a = whole_numbers(random, (m + padding) * (k + padding));
+    const std::vector<float> b = whole_numbers(random, (n + padding) * (k + padding));
+    const std::vector<float> addend = whole_numbers(random, m * n);
+    const kernels::Matrix<float> left{a.data(), (a_layout == Layout::plain ? k : m) + padding, a_layout};
+    for (const Layout layout : {Layout::plain, Layout::transposed}) {
+      const kernels::Matrix<float> right{b.data(), (layout == Layout::plain ? n : k) + padding, layout};
+      const kernels::Matrix<float> added{addend.data(), m % 2 == 0 ? n : 0};
+      std::vector<float> wanted(m * n);
+      for (int64_t place = 0; place < m * n; ++place) {
+        wanted[place] = -added.at(place / n, place % n);
+        for (int64_t j = 0; j < k; ++j) wanted[place] -= 2 * left.at(place / n, j) * right.at(j, place % n);
+      }
+      on_each_target([&] {
+        const kernels::ProductKernels<float>& products = kernels::vector_products();
+        std::vector<float> panels(kernels::panels_for(size.n) * kernels::panel_width * size.k);
+        products.pack(right, size.k, size.n, panels.data());
+        for (const auto& operand : {right, {panels.data(), size.k * kernels::panel_width, Layout::packed}}) {
+          CAPTURE(size.m, size.n, size.k, operand.layout);
+          std::vector<float> c(wanted.size());
+          // A block that was finished twice, too early or never would have the wrong sign.
+          const auto negate = [&](int64_t row, int64_t rows, int64_t column, int64_t columns) {
+            for (int64_t j = 0; j < rows * columns; ++j) c[(row + j / columns) * size.n + column + j % columns] *= -1;
+          };
+          const kernels::Finish<float> finish = kernels::finish_with<float>(negate);
+          products.multiply({left, operand, c.data(), size.n, size.m, size.n, size.k, 2, added}, &finish);
+          CHECK(c == wanted);
+        }
+      });
+    }
+  }
 }
 
 }  // namespace

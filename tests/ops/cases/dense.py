@@ -126,3 +126,11 @@ def case_gather_and_scatter(b):
     )
     spread = np.stack([(x.v * (picks.v == row)).sum(0) for row in range(4)])
     yield Case("scatter_elements(x, i, height=4)", spread, x=x, i=picks)
+
+
+def case_packing(b):
+    x, w = b.ragged(b.w), b.dense(b.w, 17)
+    panels = np.pad(w.v, ((0, 0), (0, 15))).reshape(b.w, 2, 16).transpose(1, 0, 2)
+    yield Case("pack_matrix(w)", panels, w=w)
+    yield Case("pack_matrix(w, transpose=true)", panels, w=w.v.T.copy())
+    yield Case("packed_matmul(x, p, packed_columns=17, alpha=2)", x.like(2 * x.v @ w.v), x=x, p=panels)

@@ -135,3 +135,17 @@ def case_blocks(b):
         yield Case(f"{op}(x, body={body})", [x.like(np.tanh(x.v)), x.like(np.tanh(x.v) * x.v)], x=x)
     body = f"{{ (p: FLOAT[x.rows, 5] {rows}, c: FLOAT[5]) s = elementwise_add(p, c) t = tanh(s) return t }}"
     yield Case(f"fused_matmul(x, w, [bias], body={body})", x.like(np.tanh(x.v @ w.v + bias.v)), x=x, w=w, bias=bias)
+    body = f"{{ (p: FLOAT[x.rows, 5] {rows}, c: FLOAT[5]) s = elementwise_add(p, c) t = tanh(s) return t, s }}"
+    both = [x.like(np.tanh(x.v @ w.v + bias.v)), x.like(x.v @ w.v + bias.v)]
+    call = f"fused_matmul(x, packed, [bias], packed_columns=5, body={body})"
+    yield Case(call, both, setup="packed = pack_matrix(w)", x=x, w=w, bias=bias)
+
+
+def case_columns_in_blocks(b):
+    x, w = b.ragged(2 * b.w + 1), b.w
+    left, right, gate = x.v[:, :w], x.v[:, w:-1], x.v[:, -1:]
+    body = f"""{{ (a: FLOAT[x.rows, {2 * w + 1}] over {levels_of("x", x)})
+        l, r, g = split(a, sections=[{w}, {w}, 1], axis=1) t = tanh(l) u = elementwise_mul(r, g)
+        all = concat(u, l, t, axis=1) return all, u }}"""
+    want = [x.like(np.hstack([right * gate, left, np.tanh(left)])), x.like(right * gate)]
+    yield Case(f"fused_map(x, body={body})", want, x=x)

@@ -87,6 +87,14 @@ def case_distinct_index(b):
     yield Case(f"distinct_index(i, j, height={height})", want, i=first, j=second)
 
 
+def case_distinct_ids(b):
+    index = b.ragged(kind=b.n_rows // 2 + 1)
+    index.v -= 1
+    ids = list(dict.fromkeys(index.v.tolist()))
+    slots = np.array([ids.index(k) for k in index.v], np.int64)
+    yield Case("distinct_ids(i)", [np.array(ids, np.int64), index.like(slots)], i=index)
+
+
 def case_put_rows(b):
     base, index, rows = b.dense(b.n_sequences + 1, b.w), b.rows(kind=b.n_sequences + 3), b.rows(b.w)
     index.v -= 1

@@ -1,0 +1,249 @@
+// In text, two fifths of a batch's ids are repeats. A product of looked-up rows needs each distinct row once, and its
+// results are then gathered; its gradients first add up the terms of each id. A window of looked-up rows is a sum of
+// such products, one for each place in the window.
+
+#include <numeric>
+#include <unordered_map>
+
+#include "lodc/operators/basic_ops.h"
+#include "lodc/operators/pointwise/pointwise.h"
+#include "lodc/passes/optimize/passes.h"
+#include "lodc/passes/optimize/scan_copy.h"
+
+namespace lodc {
+namespace {
+
+/// The least weights for which the product saves more than hashing and gathering cost.
+constexpr int64_t least_weights = 64 * 64;
+constexpr int64_t longest_window = 8;
+
+struct Distinct {
+  Var ids;
+  /// For each of the lookup's rows, its place in `ids`.
+  Var slots;
+};
+
+/// A matrix whose rows are each one looked-up row, or a window of them side by side.
+struct Lookup {
+  Var table;
+  Var index;
+  double fill;
+  Var windows{};
+
+  int64_t length() const { return windows ? windows.dim(1).value() : 1; }
+};
+
+class Projection {
+ public:
+  /// The result, or an empty Var if the op stays as it is.
+  Var rewritten(Rewriter& r) {
+    r_ = &r;
+    if (r.is("matmul")) return r.attr<bool>("transpose_X") ? weight_gradient() : product();
+    if (r.is("scatter_rows")) return table_gradient();
+    return r.op().schema->find_trait<Pointwise>() != nullptr ? before_gather() : Var();
+  }
+
+  /// Has each step gather its own rows, so that they never all exist.
+  void gather_in_steps(Rewriter& r) {
+    r_ = &r;
+    ScanCopy copy(r);
+    std::vector<Var> tables(copy.spec.inputs.steps.size());
+    for (size_t k = 0; k < tables.size(); ++k) {
+      const auto gather = own_gather(copy.spec.inputs.steps[k]);
+      Type& argument = copy.spec.arguments.steps[k];
+      if (!gather || !argument.lod.empty()) continue;
+      tables[k] = gather->input("X");
+      copy.spec.inputs.steps[k] =
+          view(gather->input("Index"), gather->input("Index").shape(), copy.spec.inputs.steps[k].lod());
+      argument = {i64, {argument.dim(0)}};
+    }
+    if (std::ranges::none_of(tables, &Var::operator bool)) return;
+    copy.adapt_arguments = [&](ScanParts<Var>& in) {
+      for (size_t k = 0; k < tables.size(); ++k)
+        in.steps[k] = tables[k] ? take_rows(tables[k], in.steps[k]) : in.steps[k];
+    };
+    copy.replace();
+  }
+
+ private:
+  /// The op that gives `var`, looking through views. With `alone`, only if nothing else reads any of these.
+  std::optional<OpVars> source(Var var, std::string_view type, bool alone = false) const {
+    for (;; var = r_->producer(var)->input("X")) {
+      if (alone && r_->uses(var) != 1) return std::nullopt;
+      if (!r_->producer(var, "view")) return r_->producer(var, type);
+    }
+  }
+
+  /// The same, if that op gives this very shape.
+  std::optional<OpVars> same_shaped(const Var& var, std::string_view type, bool alone = false) const {
+    auto op = source(var, type, alone);
+    return op && op->output("Out").shape() == var.shape() ? op : std::nullopt;
+  }
+
+  /// A gather from distinct rows, so one that misses none.
+  std::optional<OpVars> own_gather(const Var& var) const {
+    auto gather = same_shaped(var, "take_rows");
+    const auto found = gather ? r_->producer(gather->input("Index"), "distinct_ids") : std::nullopt;
+    const bool is_own = found && found->output("Slots").id() == gather->input("Index").id() &&
+                        found->output("Out").dim(0) == gather->input("X").dim(0);
+    return is_own ? gather : std::nullopt;
+  }
+
+  static bool is_window(const Var& index) {
+    return index.rank() == 2 && index.dim(1).is_constant() && index.dim(1).value() > 1 &&
+           index.dim(1).value() <= longest_window;
+  }
+
+  static bool is_worthwhile(const Var& weights) {
+    return weights.rank() == 2 && weights.type().numel().is_constant() &&
+           weights.type().numel().value() >= least_weights;
+  }
+
+  std::optional<Lookup> lookup_in(const Var& x) const {
+    const auto gather = source(x, "take_rows");
+    if (!gather || x.rank() != 2 || gather->input("X").rank() != 2) return std::nullopt;
+    const Var index = gather->input("Index");
+    if (index.rank() == 0 || index.dim(0) != x.dim(0) || index.dim(0).is_constant()) return std::nullopt;
+    if (index.rank() == 1 && source(index, "checked_index"))
+      return Lookup{gather->input("X"), index, gather->attr<double>("fill")};
+    auto rows = is_window(index) && gather->attr<double>("fill") == 0 ? lookup_in(gather->input("X")) : std::nullopt;
+    if (!rows || rows->windows) return std::nullopt;
+    rows->windows = index;
+    return rows;
+  }
+
+  const Distinct& distinct(const Var& index) {
+    Distinct& found = distinct_[index.id()];
+    if (!found.ids) {
+      const OpResult result = append_op("distinct_ids", {{"Index", index}});
+      found = {result["Out"], result["Slots"]};
+    }
+    return found;
+  }
+
+  Var distinct_rows(const Lookup& lookup) { return take_rows(lookup.table, distinct(lookup.index).ids, lookup.fill); }
+
+  /// For each place in the window, where each row's term is among `length` terms for every distinct id.
+  std::vector<Var> places(const Lookup& lookup) {
+    const Var slots = distinct(lookup.index).slots;
+    if (!lookup.windows) return {slots};
+    std::vector<int64_t> steps(lookup.length());
+    std::iota(steps.begin(), steps.end(), 0);
+    const Var all = take_rows(slots, lookup.windows, -1) * static_cast<double>(lookup.length()) +
+                    constant(r_->builder(), LoDTensor::from(steps));
+    std::vector<Var> parts = split(all, static_cast<int>(lookup.length()), 1);
+    for (Var& part : parts) part = view(part, {part.dim(0)});
+    return parts;
+  }
+
+  /// Blocks of rows, as blocks of columns; or, from `stacked` false, back again.
+  static Var rearranged(const Var& matrix, int64_t blocks, bool stacked) {
+    if (blocks == 1) return matrix;
+    const Dim rows = matrix.dim(0);
+    const Dim columns = matrix.dim(1);
+    const Var swapped =
+        transpose(view(matrix, stacked ? Shape{blocks, rows / blocks, columns} : Shape{rows, blocks, columns / blocks}),
+                  {1, 0, 2});
+    return view(swapped, stacked ? Shape{rows / blocks, columns * blocks} : Shape{rows * blocks, columns / blocks});
+  }
+
+  /// For each distinct id, the sum of the rows of `d` that it met at each place in the window, side by side.
+  Var summed_by_id(const Var& d, const Lookup& lookup) {
+    const Dim count = distinct(lookup.index).ids.dim(0);
+    Var total;
+    for (const Var& index : places(lookup)) total = scatter_rows(d, index, count * lookup.length(), {.base = total});
+    return view(total, {count, d.dim(1) * lookup.length()});
+  }
+
+  Var product() {
+    const Var y = r_->input("Y");
+    const auto lookup = is_worthwhile(y) ? lookup_in(r_->input("X")) : std::nullopt;
+    const bool transposed = r_->attr<bool>("transpose_Y");
+    if (!lookup || (lookup->windows && transposed)) return {};
+    const int64_t length = lookup->length();
+    const Var wide =
+        matmul(distinct_rows(*lookup), rearranged(y, length, true), false, transposed, r_->attr<double>("alpha"));
+    const Var terms = view(wide, {wide.dim(0) * length, wide.dim(1) / length});
+    std::vector<Var> parts = places(*lookup);
+    for (Var& part : parts) part = take_rows(terms, view(part, part.shape(), r_->output("Out").lod()));
+    return length == 1 ? parts.front() : sum(parts);
+  }
+
+  Var weight_gradient() {
+    const auto lookup = is_worthwhile(r_->output("Out")) ? lookup_in(r_->input("X")) : std::nullopt;
+    if (!lookup || r_->attr<bool>("transpose_Y")) return {};
+    const Var wide =
+        matmul(distinct_rows(*lookup), summed_by_id(r_->input("Y"), *lookup), true, false, r_->attr<double>("alpha"));
+    return rearranged(wide, lookup->length(), false);
+  }
+
+  static bool is_plain_scatter(const OpVars& op) { return flatten(op.op().inputs).size() == 2; }
+
+  /// The sum for each distinct id of the rows of `d`, with the products that gave them moved behind it. Empty if there
+  /// are none.
+  Var gradient_by_id(const Var& d, Lookup lookup) {
+    if (const auto total = same_shaped(d, "sum", true)) {
+      std::vector<Var> terms;
+      for (const Var& term : total->inputs("X")) terms.push_back(gradient_by_id(term, lookup));
+      if (std::ranges::none_of(terms, &Var::operator bool)) return {};
+      for (size_t k = 0; k < terms.size(); ++k)
+        terms[k] = terms[k] ? terms[k] : summed_by_id(total->input("X", k), lookup);
+      return sum(terms);
+    }
+    auto product = same_shaped(d, "matmul", true);
+    if (const auto scatter = same_shaped(d, "scatter_rows", true);
+        scatter && is_plain_scatter(*scatter) && is_window(scatter->input("Index"))) {
+      lookup.windows = scatter->input("Index");
+      product = source(scatter->input("Rows"), "matmul", true);
+      if (product && (!product->attr<bool>("transpose_Y") || product->output("Out").dim(0) != lookup.windows.dim(0)))
+        return {};
+    }
+    if (!product || product->attr<bool>("transpose_X") || !is_worthwhile(product->input("Y"))) return {};
+    return matmul(summed_by_id(product->input("X"), lookup), rearranged(product->input("Y"), lookup.length(), true),
+                  false, product->attr<bool>("transpose_Y"), product->attr<double>("alpha"));
+  }
+
+  Var table_gradient() {
+    const Var index = r_->input("Index");
+    if (!distinct_.contains(index.id()) || !is_plain_scatter(*r_) || r_->input("Rows").rank() != 2) return {};
+    const Var rows = gradient_by_id(r_->input("Rows"), {{}, index, 0});
+    return rows ? scatter_rows(rows, distinct(index).ids, r_->attr<Dim>("height")) : Var();
+  }
+
+  /// Adding a bias, or any such op on gathered rows and on values that all rows share, can come before the gather.
+  Var before_gather() {
+    std::vector<Var> inputs = vars_of(r_->program(), flatten(r_->op().inputs));
+    if (inputs.empty() || r_->output("Out").shape() != inputs.front().shape() ||
+        r_->op().schema->has_attribute("shape"))
+      return {};
+    const auto gather = own_gather(inputs.front());
+    const auto is_shared = [&](const Var& var) {
+      return var.rank() <= 2 && var.lod().empty() &&
+             (var.rank() == 0 || broadcast_offset(r_->op(), var.type(), 2) == 1 || var.dim(0) == 1);
+    };
+    if (!gather || inputs.front().rank() != 2 || !std::all_of(inputs.begin() + 1, inputs.end(), is_shared)) return {};
+    inputs.front() = gather->input("X");
+    return take_rows(r_->builder().clone_op(r_->op(), inputs), gather->input("Index"));
+  }
+
+  Rewriter* r_ = nullptr;
+  std::unordered_map<VarId, Distinct> distinct_;
+};
+
+}  // namespace
+
+void project_distinct_ids(Program& program) {
+  const auto has = [&](std::string_view type) { return std::ranges::count(program.ops(), type, &OpDesc::type) > 0; };
+  if (!has("checked_index") || !has("matmul")) return;
+  Projection projection;
+  const bool changed = rewrite(program, [&](Rewriter& r) {
+    if (r.is("scan")) return projection.gather_in_steps(r);
+    if (const Var result = projection.rewritten(r))
+      r.replace(view(result, r.output("Out").shape(), r.output("Out").lod()));
+  });
+  if (!changed) return;
+  merge_common_subexpressions(program);
+  remove_dead_code(program);
+}
+
+}  // namespace lodc

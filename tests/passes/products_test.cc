@@ -1,0 +1,126 @@
+// The passes that move, shrink and pack matrix products.
+
+#include "support/testing.h"
+
+namespace lodc::test {
+namespace {
+
+int64_t calls_of(const Plan& plan, const std::string& type) { return std::ranges::count(call_types(plan), type); }
+
+/// The operations of one run's matrix products, outside scans.
+int64_t product_operations(const Program& program, const TensorMap& feeds, CompileOptions options) {
+  Scope scope;
+  Profile profile;
+  options.disable.emplace_back("fuse_epilogues");
+  Executor(compile(program, options), scope, {.profile = &profile}).run(feeds);
+  int64_t total = 0;
+  for (const Profile::Event& event : profile.events) total += event.kernel.ends_with("matmul") ? event.operations : 0;
+  return total;
+}
+
+TEST_CASE("products of a lookup, and their gradients, see each distinct id once") {
+  const std::string model = GENERATE("fc", "two layers", "window", "lstm");
+  CAPTURE(model);
+  Program program;
+  const Var words = Builder(program).data("words", i64, {}, 1);
+  const Var x = embedding(words, 9, 64, {.padding_idx = 2});
+  const LayerOptions layer{.activation = "tanh", .bias = ParamAttr{.initializer = init::normal(0, 1)}};
+  Var y;
+  if (model == "fc") y = fc(x, 64, layer);
+  if (model == "two layers") y = x + fc(x, 64, layer) * fc(x, 64);
+  if (model == "window") y = sequence_conv(x, 32, 3, layer);
+  if (model == "lstm") y = lstm(x, 16).hidden;
+  const Var loss = reduce_sum(square(sequence_pool(y, Pool::sqrt)));
+  Sgd({.learning_rate = 0.01}).minimize(loss);
+
+  const TensorMap feeds{{"words", "i64[(1, 2, 1, 5), (), (5), (5, 2, 1, 1)]"_t}};
+  run_both_ways(program, feeds, {loss, y});
+  run_both_ways(program, {{"words", "i64[(), ()]"_t}}, {loss, y});
+  CHECK_FAILS(run_both_ways(program, {{"words", "i64[(1, 9)]"_t}}, {loss}), "id 9 at position 1");
+  // Three ids in nine rows. Only the gradient of the recurrent weights needs every row.
+  const int64_t each_row = model == "lstm" ? 2 * 9 * 16 * 64 : 0;
+  CHECK(3 * (product_operations(program, feeds, {.fetch = {loss}}) - each_row) ==
+        product_operations(program, feeds, {.fetch = {loss}, .disable = {"distinct_ids"}}) - each_row);
+}
+
+TEST_CASE("the gradient of a scan repeats none of its products") {
+  const bool is_lstm = GENERATE(true, false);
+  Program program;
+  const Var x = Builder(program).data("x", f32, {4}, 1);
+  const Var loss = mean(square(is_lstm ? lstm(x, 8).hidden : gru(x, 8)));
+  Sgd({.learning_rate = 0.1}).minimize(loss);
+  std::mt19937 random(1);
+  const TensorMap feeds{{"x", random_sequences(random, f32, {3, 0, 7}, {4})}};
+  run_both_ways(program, feeds, {loss});
+  // The projection, its weights' gradient, and that of the recurrent weights.
+  CHECK(product_operations(program, feeds, {.fetch = {loss}}) == 2 * 10 * (is_lstm ? 32 : 24) * (4 + 4 + 8));
+}
+
+TEST_CASE("a step reads and writes its gates' columns where they lie") {
+  Program program;
+  const Var loss = mean(lstm(Builder(program).data("x", f32, {4}, 1), 8).hidden);
+  Sgd().minimize(loss);
+  const auto plan = compile(program, {.fetch = {loss}});
+  CHECK(calls_of(*plan, "scan") == 2);
+  for (const Plan::Call& call : plan->calls) {
+    for (const Plan::Body& body : call.bodies)
+      CHECK(calls_of(*body.plan, "split") + calls_of(*body.plan, "concat") == 0);
+  }
+}
+
+TEST_CASE("a step can multiply by a constant of its own") {
+  Program program;
+  const Var x = Builder(program).data("x", f32, {2}, 1);
+  const auto cell = [&](const ScanStep& step) {
+    return CellResult{{matmul(step.states[0] + step.inputs[0], fill_constant(Builder(program), {2, 2}, f32, 1))}};
+  };
+  CHECK(value_of(scan({x}, {zero_state(x, {2})}, cell).outputs[0], {{"x", "[([1, 2], [0, 1])]"_t}}) ==
+        "[([3, 3], [7, 7])]"_t);
+}
+
+TEST_CASE("packed weights never go stale") {
+  const Program program = parse_program(R"(
+    feed x: f32[n, 2] param w: f32[1, 2]
+    twice = scale(w, scale=2) y = matmul(x, twice, transpose_Y=true) w = scale(w, bias=1))");
+  const TensorMap feeds{{"x", "[[1, 10]]"_t}};
+  Scope scope;
+  scope.set("w", "[[1, 2]]"_t);
+  const auto plan = compile(program, {.fetch = {"y"}, .inference = true});
+  CHECK(plan->stages.front().first_call == 2);
+  Executor serving(plan, scope);
+  Executor training(compile(program, {.fetch = {"y"}}), scope);
+  const auto served = [&] { return serving.run(feeds)[0].item(); };
+  CHECK(served() == 42);
+  CHECK(training.run(feeds)[0].item() == 42);
+  CHECK(served() == 64);
+  const Scope snapshot = scope;
+  scope.set("w", "[[0, 1]]"_t);
+  CHECK(Executor(plan, scope).run(feeds)[0].item() == 20);
+  CHECK(served() == 20);
+  scope = snapshot;
+  CHECK(served() == 64);
+
+  std::array<float, 2> own{3, 0};
+  scope.set("w", LoDTensor::view(own.data(), {1, 2}));
+  CHECK(served() == 6);
+  own[0] = 4;
+  CHECK(served() == 8);
+  scope.erase("w");
+  CHECK_FAILS(served(), "w has no value");
+}
+
+TEST_CASE("a fetched value is worked out in each run, even if it follows from weights alone") {
+  const Program program =
+      parse_program("feed x: f32[n, 1] param w: f32[1, 1] twice = scale(w, scale=2) y = matmul(x, twice)");
+  Scope scope;
+  scope.set("w", "[[3]]"_t);
+  Executor executor(compile(program, {.fetch = {"twice", "y"}}), scope);
+  const Results first = executor.run({{"x", "[[1]]"_t}});
+  const Results second = executor.run({{"x", "[[2]]"_t}});
+  CHECK(first[0] == "[[6]]"_t);
+  CHECK(second[0] == "[[6]]"_t);
+  CHECK(second[1] == "[[12]]"_t);
+}
+
+}  // namespace
+}  // namespace lodc::test
