@@ -187,7 +187,7 @@ void Frame::reserve(int64_t bytes, size_t stage, bool without_fetches) {
       arena_ = {};
       own_arena_ = Storage();
     }
-    Storage larger(bytes + bytes / 4);
+    Storage larger(bytes + bytes / 16);
     std::ranges::copy(arena_, larger.data());
     own_arena_ = std::move(larger);
     arena_ = {own_arena_.data(), own_arena_.size()};

@@ -47,7 +47,7 @@ struct Plan {
     int bytes;
     /// False for the memory of a feed, a parameter or a prepared value.
     bool in_arena = true;
-    /// The stage that first writes it.
+    /// The stage that places it.
     int stage = 0;
     /// It starts where the highest of these ends.
     std::vector<int> below{};

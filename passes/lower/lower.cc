@@ -55,8 +55,8 @@ class PlanBuilder {
   int add_buffer(Dim bytes, bool in_arena) {
     if (std::ranges::any_of(bytes.symbols(), [&](Dim symbol) { return bounds_.contains(symbol); }))
       bytes = bytes.substitute([&](Dim symbol) { return bounds_.contains(symbol) ? bounds_.at(symbol) : symbol; });
-    const int buffer = append(plan_.buffers, {sizes_.dimension(bytes), in_arena && !preparing_, stage()});
-    if (in_arena) (preparing_ ? plan_.prepared : plan_.stages.back().buffers).push_back(buffer);
+    const int buffer = append(plan_.buffers, {sizes_.dimension(bytes), in_arena && !preparing_, layout_stage_});
+    if (in_arena) (preparing_ ? plan_.prepared : plan_.stages[layout_stage_].buffers).push_back(buffer);
     return buffer;
   }
 
@@ -149,7 +149,7 @@ class PlanBuilder {
     const int next = stage() + 1;
     plan_.stages.emplace_back();
     for (const NewLevel& made : op.new_levels) {
-      if (made.takes_bound) bounds_.emplace(made.level.items(), made.bound);
+      made.takes_bound ? void(bounds_.emplace(made.level.items(), made.bound)) : void(layout_stage_ = next);
       const int bound = sizes_.size(made.bound);
       const bool sets_items = sizes_.bind(made.level.items(), next);
       const bool sets_offsets = sizes_.bind(made.level, next);
@@ -220,6 +220,8 @@ class PlanBuilder {
   std::unordered_map<VarId, int> parameters_;
   /// For the items of each level that takes its bound.
   std::unordered_map<Dim, Dim> bounds_;
+  /// The last stage that the sizes of buffers have to wait for.
+  int layout_stage_ = 0;
   bool preparing_ = false;
 };
 
