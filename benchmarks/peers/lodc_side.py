@@ -22,8 +22,7 @@ def output_of(*command: object, env: dict[str, str] | None = None) -> str:
 
 def bench(case: w.Case, *flags: object) -> dict[str, Any]:
     flags += ("--mode", case.mode, "--width", case.width, "--threads", case.threads, *["--avx2"] * case.avx2)
-    env = os.environ | ({"ONEDNN_MAX_CPU_ISA": "AVX2"} if case.avx2 else {})
     with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as file:
         file.write(w.json_lines(w.batches(case)))
         file.flush()
-        return json.loads(output_of(PROGRAMS / "lodc-bench", case.name, "--batches", file.name, *flags, env=env))
+        return json.loads(output_of(PROGRAMS / "lodc-bench", case.name, "--batches", file.name, *flags))

@@ -1,3 +1,5 @@
+#include <unordered_set>
+
 #include "lodc/framework/graph/mentions.h"
 #include "lodc/operators/control/scan_parts.h"
 #include "lodc/operators/pointwise/pointwise.h"
@@ -54,6 +56,30 @@ bool is_row_wise(const Program& program, const OpDesc& op, Dim rows) {
   return op.checks.empty() && !op.schema->expands(view) &&
          std::ranges::all_of(view.types(flatten(op.outputs)), plain) &&
          std::ranges::all_of(view.types(flatten(op.inputs)), fits) && treats_rows_apart(view, rows);
+}
+
+bool can_part_rows(const Program& program, const Block& body, size_t totals) {
+  const Dim rows = step_rows(program, body);
+  std::unordered_set<VarId> sums;  // over the rows
+  const auto is_sum = [&](VarId var) { return sums.contains(var); };
+  for (const OpDesc& op : body.ops) {
+    const std::vector<VarId> inputs = flatten(op.inputs);
+    const auto has_rows = [&](const char* slot) {
+      return has_plain_rows(program.var(op.input(slot).front()).type, rows);
+    };
+    if (std::ranges::any_of(inputs, is_sum)) {
+      if (!std::ranges::all_of(inputs, is_sum) || (op.type() != "view" && op.type() != "sum")) return false;
+      sums.insert(op.outputs[0][0]);
+    } else if (op.type() == "layer_norm_grad" && op.checks.empty() && has_rows("X") &&
+               op.attr<int64_t>("begin_norm_axis") > 0) {
+      sums.insert({op.output("ScaleGrad").front(), op.output("BiasGrad").front()});
+    } else if (!is_row_wise(program, op, rows) && !is_invariant(program, op, rows)) {
+      return false;
+    }
+  }
+  const auto first_total = body.results.end() - static_cast<ptrdiff_t>(totals);
+  return std::none_of(body.results.begin(), first_total, is_sum) &&
+         std::all_of(first_total, body.results.end(), is_sum);
 }
 
 }  // namespace lodc

@@ -32,14 +32,10 @@ void lower_scan(Lowering& lowering) {
   };
   ScanParams params{lowering.attr<bool>("reverse"), lowering.attr<bool>("rewind"),
                     depths(lowering.op().inputs, body.arguments), depths(lowering.op().outputs, body.results)};
-  const Dim rows = step_rows(lowering.program(), body);
-  const auto is_local = [&](const OpDesc& op) {
-    return is_row_wise(lowering.program(), op, rows) || is_invariant(lowering.program(), op, rows);
-  };
   for (const int depth : joined({params.argument_depths.steps, params.argument_depths.context}))
     params.has_sequences |= depth > 0;
-  if (lowering.device != Device::reference && params.result_depths.whole.empty() && !params.has_sequences &&
-      std::ranges::all_of(body.ops, is_local)) {
+  if (lowering.device != Device::reference && !params.has_sequences &&
+      can_part_rows(lowering.program(), body, params.result_depths.whole.size())) {
     params.row_work = 100 + block_cost(lowering, "body", [](Dim) { return Dim(1); }).operations.value() / 20;
   }
   const ScanParts<VarId> arguments = params.argument_depths.deal(body.arguments);
@@ -70,6 +66,11 @@ int64_t row_bytes(const BasicOperand<Writable>& tensor) {
   return tensor.width() * size_of(tensor.dtype());
 }
 
+template <bool Writable>
+int64_t bytes_of(const BasicOperand<Writable>& tensor) {
+  return tensor.numel() * size_of(tensor.dtype());
+}
+
 /// Grows to the largest size asked for.
 class Buffer {
  public:
@@ -96,6 +97,10 @@ class alignas(128) Worker {
     sequences.reserve(count);
     items_.reserve(count);
     body_.attach(k, 0, threads);
+    totals_.resize(k.output_count(whole));
+    for (int index = 0; index < k.output_count(whole); ++index)
+      std::fill_n(totals_[index].reserve(bytes_of(k.output(whole, index))), bytes_of(k.output(whole, index)),
+                  std::byte{0});
     inputs_.resize(k.input_count(states) + k.input_count(steps) + k.input_count(context));
     int argument = 0;
     for (const Kind kind : {states, steps, context, whole}) {
@@ -137,6 +142,13 @@ class alignas(128) Worker {
       step(k, time);
     }
     set_running(k, 0);
+  }
+
+  void add_totals(const KernelContext& k) const {
+    for (int index = 0; index < k.output_count(whole); ++index) {
+      const ResultOperand total = k.output(whole, index);
+      add_floats(total.dtype(), totals_[index].data(), bytes_of(total), total.data<std::byte>());
+    }
   }
 
  private:
@@ -244,7 +256,7 @@ class alignas(128) Worker {
       const Operand result = body_.result(first_result + index);
       const int64_t width = row_bytes(out);
       const std::byte* from = result.data<std::byte>();
-      const std::byte* last = from + result.numel() * size_of(result.dtype());
+      const std::byte* last = from + bytes_of(result);
       for (const int64_t unit : units) {
         const auto [begin, end] = rows_of(out, depths[index], unit);
         const int64_t bytes = (end - begin) * width;
@@ -269,8 +281,7 @@ class alignas(128) Worker {
       const ResultOperand total = k.output(whole, index);
       const Operand term = body_.result(first_sum + k.output_count(context) + index);
       require(term.numel() == total.numel(), "a result of its body has the wrong size");
-      add_floats(total.dtype(), term.data<std::byte>(), total.numel() * size_of(total.dtype()),
-                 total.data<std::byte>());
+      add_floats(total.dtype(), term.data<std::byte>(), bytes_of(total), totals_[index].data());
     }
     for (int index = 0; index < state_count; ++index) {
       Input& state = inputs_[index];
@@ -282,6 +293,8 @@ class alignas(128) Worker {
   BodyRunner body_;
   /// By argument, for all but the whole ones.
   std::vector<Input> inputs_;
+  /// Over this worker's steps.
+  std::vector<Buffer> totals_;
   std::vector<int64_t> items_;
   int64_t running_ = 0;
   int64_t most_sequences_ = 0;
@@ -321,7 +334,7 @@ void start_results(const KernelContext& k) {
   for (const Kind kind : {states, context, whole}) {
     for (int index = 0; index < k.output_count(kind); ++index) {
       const ResultOperand out = k.output(kind, index);
-      const int64_t bytes = out.numel() * size_of(out.dtype());
+      const int64_t bytes = bytes_of(out);
       if (kind == states) {
         std::copy_n(k.input(states, index).data<std::byte>(), bytes, out.data<std::byte>());  // for the empty sequences
       } else {
@@ -342,6 +355,7 @@ void scan_kernel(const KernelContext& k) {
   for (Worker& worker : workers) worker.prepare(k, parts == 1 ? k.threads() : 1);
   deal_sequences(offsets, workers);
   parallel_ranges(parts, parts, [&](int64_t part, int64_t) { workers[part].run(k); });
+  for (const Worker& worker : workers) worker.add_totals(k);
 }
 
 }  // namespace

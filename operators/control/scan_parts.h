@@ -64,6 +64,9 @@ bool is_invariant(const Program& program, const OpDesc& op, Dim rows);
 /// True if each row of each result follows from that row of the inputs with `rows`, and from all of the other inputs.
 bool is_row_wise(const Program& program, const OpDesc& op, Dim rows);
 
+/// True if the body gives the same results when it takes its rows a few at a time, once its totals are added up.
+bool can_part_rows(const Program& program, const Block& body, size_t totals);
+
 /// Adds the lowering rule and the kernel.
 OpSchema with_scan_kernel(OpSchema schema);
 

@@ -83,8 +83,11 @@ class Projection {
   /// A gather from distinct rows, so one that misses none.
   std::optional<OpVars> own_gather(const Var& var) const {
     auto gather = same_shaped(var, "take_rows");
-    const auto found = gather ? r_->producer(gather->input("Index"), "distinct_ids") : std::nullopt;
-    const bool is_own = found && found->output("Slots").id() == gather->input("Index").id() &&
+    if (!gather) return std::nullopt;
+    Var index = gather->input("Index");
+    while (const auto relabelling = r_->producer(index, "view")) index = relabelling->input("X");
+    const auto found = r_->producer(index, "distinct_ids");
+    const bool is_own = found && found->output("Slots").id() == index.id() && gather->input("Index").rank() == 1 &&
                         found->output("Out").dim(0) == gather->input("X").dim(0);
     return is_own ? gather : std::nullopt;
   }

@@ -44,6 +44,7 @@ class ScanRewrite {
     std::ranges::transform(body_.outputs, std::back_inserter(results), &Output::var);
     results_ = outputs_.deal(results);
     arguments_ = spec_.inputs.deal(body_.block().arguments);
+    feeds_states_ = graph_->reachable(graph_->producers(results_.states));
     classify();
     hoist();
     rebuild();
@@ -65,6 +66,7 @@ class ScanRewrite {
     for (const VarId inner : joined({arguments_.steps, arguments_.context})) plain = plain && type(inner).lod.empty();
     // With sequences in a step there are more extents than its rows, and ops that need them look invariant.
     if (!plain) return;
+    classified_ = true;
     for (size_t k = 0; k < arguments_.whole.size(); ++k)
       set_outside(arguments_.whole[k], spec_.inputs.whole[k], Varies::never);
     for (size_t k = 0; k < arguments_.steps.size(); ++k) {
@@ -126,7 +128,29 @@ class ScanRewrite {
     if (op == nullptr) return true;
     if (varies(inner) == Varies::never) return op->type() != "fill_constant";
     const bool is_activation = op->type() == "sigmoid" || op->type() == "tanh";
-    return varies(inner) == Varies::by_item && (op->type() == "matmul" || (spec_.rewind && is_activation));
+    return varies(inner) == Varies::by_item && (is_projection(*op) || (spec_.rewind && is_activation));
+  }
+
+  /// A product, or a product and its bias, which costs nothing more.
+  bool is_projection(const OpDesc& op) const {
+    if (op.type() != "elementwise_add" || varies(op.input("Y").front()) != Varies::never) return op.type() == "matmul";
+    const OpDesc* term = producer(op.input("X").front());
+    return term != nullptr && term->type() == "matmul";
+  }
+
+  /// True if no state needs `inner`, and it is a product or a sum with one, which can then follow the scan.
+  bool can_follow(VarId inner) const {
+    const OpDesc* op = producer(inner);
+    if (op == nullptr || varies(inner) != Varies::by_state || feeds_states_[graph_->producer(inner)] ||
+        !is_row_wise(body_, *op, rows_))
+      return false;
+    const auto is_known_after = [&](VarId input) {
+      return varies(input) == Varies::never || has_plain_rows(type(input), rows_);
+    };
+    const auto follows = [&](VarId input) { return can_follow(input); };
+    const std::vector<VarId> inputs = flatten(op->inputs);
+    return classified_ && std::ranges::all_of(inputs, is_known_after) &&
+           (op->type() == "matmul" || (op->type() == "sum" && std::ranges::any_of(inputs, follows)));
   }
 
   /// True if the op adds up a term for each row of its inputs that have rows.
@@ -152,8 +176,11 @@ class ScanRewrite {
 
   /// Asks the new scan for a value at every item, unless that is known outside.
   void want_each_item(VarId inner) {
-    if (varies(inner) != Varies::by_item && std::ranges::count(wanted_.steps, inner) == 0)
+    if (can_follow(inner)) {
+      for (const VarId input : flatten(producer(inner)->inputs)) want_each_item(input);
+    } else if (varies(inner) == Varies::by_state && std::ranges::count(wanted_.steps, inner) == 0) {
       wanted_.steps.push_back(inner);
+    }
   }
 
   void want_terms(VarId inner) {
@@ -162,7 +189,12 @@ class ScanRewrite {
   }
 
   Var at_each_item(VarId inner, const ScanParts<Var>& made) const {
-    if (varies(inner) == Varies::by_item) return outside_.at(inner);
+    if (varies(inner) != Varies::by_state) return outside_.at(inner);
+    if (can_follow(inner)) {
+      std::vector<Var> inputs;
+      for (const VarId input : flatten(producer(inner)->inputs)) inputs.push_back(at_each_item(input, made));
+      return emit_outside(*producer(inner), inputs);
+    }
     const Var value = made.steps[std::ranges::find(wanted_.steps, inner) - wanted_.steps.begin()];
     return type(inner).lod.empty() ? view(value, value.shape()) : value;
   }
@@ -266,6 +298,9 @@ class ScanRewrite {
   Program body_;
   Dim rows_;
   std::optional<Graph> graph_;
+  /// By op.
+  std::vector<bool> feeds_states_;
+  bool classified_ = false;
   ScanParts<VarId> arguments_;
   ScanParts<VarId> results_;
   /// The results of the new body.

@@ -68,6 +68,31 @@ TEST_CASE("a step reads and writes its gates' columns where they lie") {
   }
 }
 
+TEST_CASE("a user's cell with a layer norm keeps only the state's products in its steps, on any number of threads") {
+  Program program;
+  const Var x = Builder(program).data("x", f32, {8}, 1);
+  const auto cell = [&](const ScanStep& step) {
+    return CellResult{{tanh(layer_norm(fc(step.inputs[0], 64) + fc(step.states[0], 64, {.bias = std::nullopt})))}};
+  };
+  const Var loss = mean(square(scan({x}, {zero_state(x, {64})}, cell).outputs[0] - 1));
+  const Var dx = gradients({loss}, {x})[0];
+  Sgd({.learning_rate = 1}).minimize(loss);
+  const auto plan = compile(program, {.fetch = {dx}});
+  for (const Plan::Call& call : plan->calls) {
+    for (const Plan::Body& body : call.bodies)
+      CHECK(calls_of(*body.plan, "packed_matmul") + calls_of(*body.plan, "fused_matmul") == 1);
+  }
+  std::mt19937 random(1);
+  const TensorMap feeds{{"x", random_sequences(random, f32, {30, 0, 70, 9, 40, 50, 60, 20}, {8})}};
+  Scope plain;
+  const LoDTensor wanted = Executor(compile(program, {.fetch = {dx}, .optimize = false}), plain).run(feeds)[0];
+  for (const int threads : {1, 5}) {
+    Scope scope;
+    CHECK_CLOSE(Executor(plan, scope, {.threads = threads}).run(feeds)[0], wanted);
+    for (const auto& [name, value] : plain.tensors()) CHECK_CLOSE(scope.get(name), value);
+  }
+}
+
 TEST_CASE("a step can multiply by a constant of its own") {
   Program program;
   const Var x = Builder(program).data("x", f32, {2}, 1);
