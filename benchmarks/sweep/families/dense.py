@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..batch import Batch, dense, fixed, weight
-from ..case import Case
+from ..case import Case, Form
 
 
 def copies(views: tuple[Tensor, ...]) -> list[Tensor]:
@@ -67,6 +67,9 @@ def products(b: Batch) -> Iterator[Case]:
     p, q = dense(b.sequences, 16, b.width), dense(b.sequences, b.width, 16)
     yield Case("matmul(x, y)", torch.bmm, note="batched", x=p, y=q)
     yield Case("mul(x, w)", torch.mm, x=x, w=w)
+    yield Case("pack_matrix(x)", lambda x: x.unflatten(1, (-1, 16)).transpose(0, 1).contiguous(), x=x)
+    unpacked = Form(torch.mm, enter=lambda x, w: (x, w.transpose(0, 1).flatten(1)))
+    yield Case(f"packed_matmul(x, w, packed_columns={b.width})", unpacked, x=x, w=weight(b.width // 16, b.width, 16))
     body = f"{{ (p: f32[x.rows, {b.width}]) q = tanh(p) return q }}"
     small = weight(b.width, b.width, scale=0.1)
     yield Case(f"fused_matmul(x, w, body={body})", lambda x, w: x.mm(w).tanh_(), x=x, w=small)

@@ -65,7 +65,11 @@ def indices(b: Batch) -> Iterator[Case]:
 
     def by_first_mention(unique: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
         order = first(ids.values)[unique].argsort()
-        return F.pad(unique[order], (0, n - len(unique)), value=-1), order.argsort()[slots]
+        return unique[order], order.argsort()[slots]
+
+    def padded(unique: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
+        unique, slots = by_first_mention(unique, slots)
+        return F.pad(unique, (0, n - len(unique)), value=-1), slots
 
     state = splitmix64(torch.tensor(0), torch.tensor(0))
 
@@ -76,7 +80,8 @@ def indices(b: Batch) -> Iterator[Case]:
     yield Case(f"checked_index(i, limit={height})", checked, i=ids)
     yield Case(f"first_occurrence(i, height={height})", first, i=ids)
     unique = Form(lambda i: i.unique(sorted=False, return_inverse=True), leave=by_first_mention)
-    yield Case(f"y, slots = distinct_index(i, height={height})", unique, i=ids)
+    yield Case("y, slots = distinct_ids(i)", unique, i=ids)
+    yield Case(f"y, slots = distinct_index(i, height={height})", Form(unique.run, leave=padded), i=ids)
     grouped = Form(lambda i: (i.argsort(stable=True), i.bincount(minlength=height)), leave=lambda order, _: order)
     yield Case(f"group_by_index(i, height={height})", grouped, i=ids)
     yield Case("hash(i, mod_by=1000)", bucket, i=ids)
