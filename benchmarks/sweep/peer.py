@@ -49,7 +49,7 @@ def passes_of(step: Callable[..., object], arguments: list[Tensor]) -> Passes:
 
 
 def with_backward(run: Callable[..., object], inputs: list[Tensor]) -> Callable[..., None]:
-    """`backward` leaves each input a dense gradient with memory of its own, as lodc does."""
+    """`backward` leaves each input a dense gradient. It may be a view of the seed, where lodc has to copy."""
     seeds = {k: torch.randn_like(y) for k, y in enumerate(as_tuple(run(*inputs))) if y.requires_grad}
     gradients = list(seeds.values())
 
