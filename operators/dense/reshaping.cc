@@ -71,7 +71,10 @@ void expand_tile(Expansion& e) {
     if (times[axis] == 1) continue;
     const Dim outer = out.numel(0, axis);
     const Dim run = out.numel(axis, out.rank());
-    value = broadcast_to(view(value, {outer, 1, run}), {outer, times[axis], run});
+    // A broadcast starts afresh for each run, which only many copies repay.
+    const bool few = times[axis].is_constant() && times[axis].value() > 0 && times[axis].value() <= 4;
+    value = few ? concat(std::vector(times[axis].value(), view(value, {outer, run})), 1)
+                : broadcast_to(view(value, {outer, 1, run}), {outer, times[axis], run});
     out.shape[axis] = out.shape[axis] * times[axis];
     if (axis == 0) out.lod.clear();
   }

@@ -48,6 +48,7 @@ def case_reshaping(b):
     pair = Tensor(b.values((2, b.w)), varying_rows=True)
     yield Case("unstack(x, num=2)", [pair.v[0], pair.v[1]], x=pair)
     yield Case("tile(x, repeat_times=[3, 2])", x.like(np.tile(x.v, (3, 2))), x=x)
+    yield Case("tile(x, repeat_times=[5, 1])", x.like(np.tile(x.v, (5, 1))), x=x)
     yield Case("tile(x, repeat_times=[2, 2, 1])", np.tile(y.v, (2, 2, 1)), x=y)
     yield Case("tile(y, repeat_times=[x.rows, 1])", np.tile(pair.v, (b.n_rows, 1)), wrt=["y"], x=x, y=pair.v)
 
