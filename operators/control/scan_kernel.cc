@@ -92,6 +92,7 @@ class alignas(128) Worker {
 
   /// Sizes what the worker keeps by the whole batch, so that a batch dealt differently allocates nothing.
   void prepare(const KernelContext& k, int threads) {
+    params_ = &k.params<ScanParams>();
     const int64_t count = std::ssize(k.offsets(0)) - 1;
     sequences.clear();
     sequences.reserve(count);
@@ -115,14 +116,23 @@ class alignas(128) Worker {
         if (kind == states) dealt.next_rows.reserve(count * dealt.row_bytes);
       }
     }
-    if (count <= most_sequences_ || k.params<ScanParams>().has_sequences) return;
+    outputs_.clear();
+    for (int index = 0; index < k.output_count(steps); ++index)
+      outputs_.push_back({k.output(steps, index).data<std::byte>(), row_bytes(k.output(steps, index))});
+    lookups_.clear();
+    for (const auto& [index, table] : params_->lookups) {
+      const Operand rows = k.input(whole, table);
+      lookups_.push_back(
+          {k.input(steps, index).values<int64_t>(), rows.data<std::byte>(), rows.dim(0), row_bytes(rows)});
+    }
+    if (count <= most_sequences_ || params_->has_sequences) return;
     most_sequences_ = count;
     for (int dealt = 0; dealt < std::ssize(inputs_); ++dealt) body_.set_rows(dealt, nullptr, count);
     body_.reserve();
   }
 
   void run(const KernelContext& k) {
-    const auto& params = k.params<ScanParams>();
+    const ScanParams& params = *params_;
     const auto offsets = k.offsets(0);
     const auto length = [&](int64_t position) {
       return offsets[sequences[position] + 1] - offsets[sequences[position]];
@@ -169,20 +179,14 @@ class alignas(128) Worker {
       for (const int64_t item : items_)
         kernels::prefetch<false>(input.data, (item + direction) * input.row_bytes, input.row_bytes);
     }
-    for (const auto& [index, whole_input] : k.params<ScanParams>().lookups) {
-      const std::span<const int64_t> ids = k.input(steps, index).values<int64_t>();
-      const Operand table = k.input(whole, whole_input);
-      const int64_t bytes = row_bytes(table);
+    for (const auto& [ids, table, height, bytes] : lookups_) {
       for (const int64_t item : items_) {
-        if (kernels::in_range(item + direction, std::ssize(ids)) &&
-            kernels::in_range(ids[item + direction], table.dim(0)))
-          kernels::prefetch<false>(table.data<std::byte>(), ids[item + direction] * bytes, bytes);
+        if (kernels::in_range(item + direction, std::ssize(ids)) && kernels::in_range(ids[item + direction], height))
+          kernels::prefetch<false>(table, ids[item + direction] * bytes, bytes);
       }
     }
-    for (int index = 0; index < k.output_count(steps); ++index) {
-      const ResultOperand out = k.output(steps, index);
-      const int64_t bytes = row_bytes(out);
-      for (const int64_t item : items_) kernels::prefetch<true>(out.data<std::byte>(), item * bytes, bytes);
+    for (const auto& [data, bytes] : outputs_) {
+      for (const int64_t item : items_) kernels::prefetch<true>(data, item * bytes, bytes);
     }
   }
 
@@ -206,7 +210,7 @@ class alignas(128) Worker {
 
   /// Gives the body these units of each input of one kind.
   void deal(const KernelContext& k, Kind kind, int first_argument, std::span<const int64_t> units) {
-    const std::vector<int>& depths = *k.params<ScanParams>().argument_depths.kinds()[kind];
+    const std::vector<int>& depths = *params_->argument_depths.kinds()[kind];
     for (int index = 0; index < std::ssize(depths); ++index) {
       const int argument = first_argument + index;
       Input& input = inputs_[argument];
@@ -250,12 +254,18 @@ class alignas(128) Worker {
 
   /// Puts the results of one kind in the places of these units, or adds them there.
   void gather(const KernelContext& k, Kind kind, int first_result, std::span<const int64_t> units) const {
-    const std::vector<int>& depths = *k.params<ScanParams>().result_depths.kinds()[kind];
+    const std::vector<int>& depths = *params_->result_depths.kinds()[kind];
     for (int index = 0; index < std::ssize(depths); ++index) {
-      const ResultOperand out = k.output(kind, index);
       const Operand result = body_.result(first_result + index);
-      const int64_t width = row_bytes(out);
       const std::byte* from = result.data<std::byte>();
+      if (kind == steps && depths[index] == 0) {
+        const auto [data, bytes] = outputs_[index];
+        require(bytes_of(result) == std::ssize(units) * bytes, "a result of its body has the wrong size");
+        for (const int64_t unit : units) std::copy_n(std::exchange(from, from + bytes), bytes, data + unit * bytes);
+        continue;
+      }
+      const ResultOperand out = k.output(kind, index);
+      const int64_t width = row_bytes(out);
       const std::byte* last = from + bytes_of(result);
       for (const int64_t unit : units) {
         const auto [begin, end] = rows_of(out, depths[index], unit);
@@ -290,7 +300,21 @@ class alignas(128) Worker {
     }
   }
 
+  struct Output {
+    std::byte* data;
+    int64_t row_bytes;
+  };
+  struct Lookup {
+    std::span<const int64_t> ids;
+    const std::byte* table;
+    int64_t height, row_bytes;
+  };
+
+  const ScanParams* params_ = nullptr;
   BodyRunner body_;
+  /// Those with an item for each step.
+  std::vector<Output> outputs_;
+  std::vector<Lookup> lookups_;
   /// By argument, for all but the whole ones.
   std::vector<Input> inputs_;
   /// Over this worker's steps.

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "lodc/operators/kernels/dense.h"
 #include "lodc/operators/op_support.h"
 
@@ -137,11 +139,21 @@ void scatter_rows_kernel(const KernelContext& k, const Machine<T>& machine) {
   const int64_t height = out.dim(0);
   const int64_t work = rows.count * width + (base == to ? 0 : out.numel() / 2);
   // Each row belongs to one thread, which adds to it in index order, so the bits do not depend on the thread count.
+  if (base == to) {
+    // The busy rows of a table are mostly neighbours, so they are dealt out in turn, a few cache lines at a time.
+    const int64_t parts = std::bit_floor<uint64_t>(threads_for(machine.threads, work));
+    const int shift = width >= 32 ? 0 : 5;
+    return parallel_ranges(static_cast<int>(parts), parts, [&](int64_t part, int64_t) {
+      const auto mine = [&](int64_t row) { return (row >> shift & (parts - 1)) == part && in_range(row, height); };
+      kernels::scatter_rows(machine.rows, rows, index.data<int64_t>(), mine, factor, to,
+                            parts > 1 || out.numel() > (8 << 20));
+    });
+  }
   machine.parallel_for(height, work, [&](int64_t begin, int64_t end) {
     if (base == nullptr) std::fill(to + begin * width, to + end * width, T{0});
-    if (base != nullptr && base != to) std::copy(base + begin * width, base + end * width, to + begin * width);
-    const auto mine = [&](int64_t row) { return row >= begin && row < end; };
-    kernels::scatter_rows(machine.rows, rows, index.data<int64_t>(), mine, factor, to);
+    if (base != nullptr) std::copy(base + begin * width, base + end * width, to + begin * width);
+    const auto mine = [&](int64_t row) { return row >= begin && in_range(row, end); };
+    kernels::scatter_rows(machine.rows, rows, index.data<int64_t>(), mine, factor, to, false);
   });
 }
 

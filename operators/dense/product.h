@@ -59,7 +59,9 @@ kernels::Product<T> product_of(const KernelContext& k, const ProductParams& p, T
           p.transpose_x ? columns : rows,
           n,
           depth,
-          static_cast<T>(p.alpha)};
+          static_cast<T>(p.alpha),
+          {},
+          packed && (k.workspace<bool>() ^= true)};
 }
 
 /// In the units of `parallel_for`. A product with few rows is bound by reading b, not by arithmetic.

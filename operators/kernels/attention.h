@@ -146,6 +146,11 @@ class AttentionBlocks {
 
   void score(const AttentionHead<T>& head, int64_t keys) {
     keys_ = std::min(key_block, keys - key_);
+    // The rows of one head lie apart, and those of a long sequence do not stay in the core's own cache.
+    for (int64_t k = key_; keys > key_block && k < key_ + keys_; ++k) {
+      prefetch<false>(head.k.row(k), 0, head.k.width);
+      prefetch<false>(head.v.row(k), 0, head.v.width);
+    }
     multiply({head.k.from(key_), head.q.from(query_, Layout::transposed), scores_, queries_, keys_, queries_,
               head.q.width, head.scale},
              false);

@@ -41,16 +41,27 @@ void gather_rows(const Rows<T>& rows, int64_t begin, int64_t end, T fill, T* out
 }
 
 /// Adds `scale` times row k to row `targets[k]` of `out`, in order, for each target that `accepts` takes.
+/// `fetches` is for rows of `out` that are unlikely to be in the cache.
 template <class T, class Accepts>
 void scatter_rows(const RowKernels<T>& kernels, const Rows<T>& rows, const int64_t* targets, const Accepts& accepts,
-                  T scale, T* out) {
-  for (int64_t k = 0; k < rows.count; ++k) {
-    const T* row = rows.row(k);
-    if (row == nullptr || !accepts(targets[k])) continue;
-    if (rows.width == 1) {
-      reference::add_scaled(row, scale, 1, out + targets[k]);
-    } else {
-      kernels.add_scaled(row, scale, rows.width, out + targets[k] * rows.width);
+                  T scale, T* out, bool fetches) {
+  // Listing the accepted rows first saves a mispredicted branch for each, and shows which to prefetch.
+  constexpr int64_t batch = 256;
+  constexpr int64_t ahead = 8;
+  for (int64_t first = 0; first < rows.count; first += batch) {
+    int64_t accepted[batch];
+    int64_t count = 0;
+    for (int64_t k = first; k < std::min(rows.count, first + batch); ++k) {
+      accepted[count] = k;
+      count += accepts(targets[k]) ? 1 : 0;
+    }
+    for (int64_t next = fetches ? -ahead : 0; next < count; ++next) {
+      if (fetches && next + ahead < count)
+        prefetch<true>(out, targets[accepted[next + ahead]] * rows.width, std::min<int64_t>(rows.width, 256));
+      const T* row = next < 0 ? nullptr : rows.row(accepted[next]);
+      if (row == nullptr) continue;
+      T* to = out + targets[accepted[next]] * rows.width;
+      rows.width == 1 ? reference::add_scaled(row, scale, 1, to) : kernels.add_scaled(row, scale, rows.width, to);
     }
   }
 }

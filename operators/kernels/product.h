@@ -42,6 +42,8 @@ struct Product {
   T alpha = 1;
   /// Plain, or absent. It may be c itself, and a stride of 0 repeats one row.
   Matrix<T> addend{};
+  /// A hint to take the columns last first. Turning round each time reuses the part of b that is still in the cache.
+  bool backwards = false;
 
   /// The product that gives only these rows and columns of c.
   Product block(int64_t row, int64_t rows, int64_t column, int64_t columns) const {

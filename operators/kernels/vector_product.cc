@@ -233,7 +233,13 @@ void multiply_block(const Product<float>& p, const Finish<float>* finish, int64_
   s.alpha = p.alpha;
   s.finish = p.m <= 2 * tile_rows ? nullptr : finish != nullptr ? finish : &nothing;
   s.c_origin = p.c - row * p.c_stride;
-  for (int64_t first = 0, finished = 0; first < p.n; first += group) {
+  // Long rows of c share few sets of the cache, so a tall strip is finished a part at a time.
+  constexpr int64_t part_rows = int64_t{4} * tile_rows;
+  const bool in_parts = finish != nullptr && lanes == 16 && p.m >= 2 * part_rows;
+  const bool backwards = p.backwards && p.m <= 2 * tile_rows;
+  const int64_t last = (p.n - 1) & -group;
+  for (int64_t done = 0, finished = 0; done <= last; done += group) {
+    const int64_t first = backwards ? last - done : done;
     const int64_t columns = std::min(group, p.n - first);
     Matrix<float> b = p.b.from(0, first);
     if (packs || (b.layout == Layout::plain && columns % lanes != 0)) {
@@ -246,9 +252,6 @@ void multiply_block(const Product<float>& p, const Finish<float>* finish, int64_
     // The processor fetches a packed matrix ahead by itself.
     s.panels_ahead = p.m > tile_rows && p.b.layout == Layout::plain ? panels_for(std::min(group, p.n - end)) : 0;
     if (s.panels_ahead > 0) s.ahead = p.b.from(0, end);
-    // Long rows of c share few sets of the cache, so a tall strip is finished a part at a time.
-    constexpr int64_t part_rows = int64_t{4} * tile_rows;
-    const bool in_parts = finish != nullptr && lanes == 16 && p.m >= 2 * part_rows;
     for (int64_t top = 0; top < p.m;) {
       const int64_t rows = in_parts && p.m - top >= 2 * part_rows ? part_rows : p.m - top;
       for (int64_t column = 0; column < columns; column += width) {
@@ -264,10 +267,12 @@ void multiply_block(const Product<float>& p, const Finish<float>* finish, int64_
       if (in_parts) finish->run(finish->argument, row + top, rows, first, columns);
       top += rows;
     }
+    if (finish == nullptr || in_parts) continue;
     constexpr int64_t least_finished = 4096;
-    if (finish != nullptr && !in_parts && (end == p.n || ((end - finished) * p.m >= least_finished && end % 64 == 0))) {
-      finish->run(finish->argument, row, p.m, finished, end - finished);
-      finished = end;
+    const int64_t complete = done == last ? p.n : done + group;
+    if (done == last || (!backwards && (complete - finished) * p.m >= least_finished && complete % 64 == 0)) {
+      finish->run(finish->argument, row, p.m, finished, complete - finished);
+      finished = complete;
     }
   }
 }
