@@ -3,6 +3,7 @@
 
 #include <malloc.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
@@ -13,7 +14,33 @@ std::atomic<int64_t> held;
 std::atomic<int64_t> peak;
 std::atomic<int64_t> mark;
 
+/// To align a block to a huge page, glibc may leave up to another behind it, which is never touched and is not counted.
+struct Slack {
+  std::atomic<void*> block;
+  int64_t bytes;
+};
+std::array<Slack, 256> slacks;
+constexpr uintptr_t huge_page = 2 << 20;
+
 int64_t size_of(void* block) { return static_cast<int64_t>(malloc_usable_size(block)); }
+
+void discount_slack(void* block, size_t size) {
+  for (Slack& slack : slacks) {
+    void* none = nullptr;
+    if (!slack.block.compare_exchange_strong(none, block)) continue;
+    held -= slack.bytes = size_of(block) - static_cast<int64_t>(size);
+    return;
+  }
+}
+
+void forget_slack(void* block) {
+  if (block == nullptr || reinterpret_cast<uintptr_t>(block) % huge_page != 0) return;
+  for (Slack& slack : slacks) {
+    if (slack.block != block) continue;
+    held += slack.bytes;
+    slack.block = nullptr;
+  }
+}
 
 void* counted(void* block) {
   const int64_t now = held += size_of(block);
@@ -40,7 +67,13 @@ int64_t heap_rise() { return peak - mark; }
 
 void* malloc(size_t size) noexcept { return counted(__libc_malloc(size)); }
 void* calloc(size_t count, size_t size) noexcept { return counted(__libc_calloc(count, size)); }
-void* memalign(size_t alignment, size_t size) noexcept { return counted(__libc_memalign(alignment, size)); }
+
+void* memalign(size_t alignment, size_t size) noexcept {
+  void* block = __libc_memalign(alignment, size);
+  if (block != nullptr && alignment >= huge_page) discount_slack(block, size);
+  return counted(block);
+}
+
 void* aligned_alloc(size_t alignment, size_t size) noexcept { return memalign(alignment, size); }
 
 int posix_memalign(void** block, size_t alignment, size_t size) noexcept {
@@ -57,6 +90,7 @@ void* realloc(void* block, size_t size) noexcept {
 
 void free(void* block) noexcept {
   held -= size_of(block);
+  forget_slack(block);
   __libc_free(block);
 }
 }
