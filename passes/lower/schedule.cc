@@ -35,6 +35,7 @@ void put_updates_last(Program& program) {
 
   // An op is placed when the first root that needs it is, and a source is no root unless it is left over.
   std::vector<int> early;
+  std::vector<int> lookups;
   std::vector<int> updates;
   std::vector<int> sources;
   for (int position = 0; position < graph.size(); ++position) {
@@ -43,14 +44,17 @@ void put_updates_last(Program& program) {
     const bool may_stop_run = op.schema->can_fail() || !op.new_levels.empty();
     late[position] = late[position] || (op.provenance.role == Role::update && !may_stop_run) ||
                      std::ranges::any_of(needs, [&](int other) { return late[other]; });
-    if (needs.empty() && flatten(op.inputs).empty() && !may_stop_run) {
+    // A lookup's rows take far more room than its index, so it waits too, but not until its table is overwritten.
+    if (op.type() == "take_rows" && program.var(op.input("X").front()).persistable() && !late[position]) {
+      lookups.push_back(position);
+    } else if (needs.empty() && flatten(op.inputs).empty() && !may_stop_run) {
       sources.push_back(position);
     } else {
       (late[position] && !may_stop_run ? updates : early).push_back(position);
     }
   }
-  early.insert(early.end(), updates.begin(), updates.end());
-  early.insert(early.end(), sources.begin(), sources.end());
+  for (const std::vector<int>* more : {&lookups, &updates, &sources})
+    early.insert(early.end(), more->begin(), more->end());
   rewrite(program, {}, graph.order(early));
 }
 

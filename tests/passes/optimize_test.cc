@@ -95,6 +95,15 @@ TEST_CASE("a shared embedding's gradient never takes a table's worth of memory")
   }
 }
 
+TEST_CASE("a fetched lookup does not keep its table from being updated in place") {
+  Program program = parse_program(
+      "feed i: i64[n] feed j: i64[m] param w: f32[9, 2] a = lookup_table_v2(w, i) b = lookup_table_v2(w, j)");
+  Sgd().minimize(mean(square(Builder(program).var("a"))));
+  const auto plan = compile(program, {.fetch = {"b"}});
+  const Plan::Parameter& table = plan->parameters.front();
+  CHECK(plan->values[table.update].buffer == plan->values[table.value].buffer);
+}
+
 TEST_CASE("a scatter that is scaled and subtracted goes straight into its table") {
   const Program program = parse_program(R"(
     feed rows: f32[n, 1] feed index: i64[n] feed table: f32[3, 1]
