@@ -46,6 +46,7 @@ const std::vector<OpFamily>& builtin_op_families() {
       {"Optimiser updates", update_ops},
       {"Training support", training_ops},
       {"Sub-blocks", call_ops},
+      {"Made for the gradient of a max pool", sparse_matmul_ops},
       {"Made by packing weights", packing_ops},
       {"Made by fusion", fused_ops},
   };

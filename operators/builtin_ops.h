@@ -53,6 +53,7 @@ std::vector<OpSchema> sequence_ops();
 std::vector<OpSchema> slicing_ops();
 std::vector<OpSchema> softmax_ops();
 std::vector<OpSchema> sorting_ops();
+std::vector<OpSchema> sparse_matmul_ops();
 std::vector<OpSchema> statistic_ops();
 std::vector<OpSchema> training_ops();
 std::vector<OpSchema> update_ops();

@@ -32,6 +32,7 @@ std::vector<Step> builtin_steps() {
       {"dead_code", remove_dead_code},
       {"hoist_from_scans", hoist_from_scans},
       {"keep_scan_values", keep_scan_values},
+      {"max_pools", narrow_to_maxima},
       {"distinct_ids", project_distinct_ids},
       {"sparse_gradients", keep_gradients_sparse},
       {"fuse_lookups", fuse_lookups},

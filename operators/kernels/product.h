@@ -115,14 +115,21 @@ void pack(const Matrix<T>& matrix, int64_t rows, int64_t columns, T* out) {
   }
 }
 
+/// Adds `weights[k]` times row k to `out`. There is an index, and each entry picks a row.
+template <class T>
+void add_weighted(const Rows<T>& rows, const T* weights, T* out) {
+  for (int64_t k = 0; k < rows.count; ++k) reference::add_scaled(rows.row(k), weights[k], rows.width, out);
+}
+
 template <class T>
 struct ProductKernels {
   /// `finish` may be null.
   void (*multiply)(const Product<T>& product, const Finish<T>* finish);
   void (*pack)(const Matrix<T>& matrix, int64_t rows, int64_t columns, T* out);
+  void (*add_weighted)(const Rows<T>& rows, const T* weights, T* out);
 };
 
 template <class T>
-inline constexpr ProductKernels<T> reference_products{multiply<T>, pack<T>};
+inline constexpr ProductKernels<T> reference_products{multiply<T>, pack<T>, add_weighted<T>};
 
 }  // namespace lodc::kernels

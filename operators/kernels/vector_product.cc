@@ -298,10 +298,30 @@ void multiply_blocks(const Product<float>& p, const Finish<float>* finish) {
   }
 }
 
+/// For `Vectors` vectors' worth of columns, held in registers. Only a single vector may be partial.
+template <int Vectors>
+HWY_INLINE void add_weighted_columns(const Rows<float>& rows, const float* weights, int64_t first, float* out) {
+  const int64_t width = Vectors == 1 ? rows.width - first : lanes;
+  V sums[Vectors];
+  for (int j = 0; j < Vectors; ++j) sums[j] = load_or(out + first + j * lanes, width, 0);
+  for (int64_t k = 0; k < rows.count; ++k) {
+    const float* row = rows.data + rows.index[k] * rows.stride + first;
+    for (int j = 0; j < Vectors; ++j) sums[j] = MulAdd(load_or(row + j * lanes, width, 0), splat(weights[k]), sums[j]);
+  }
+  for (int j = 0; j < Vectors; ++j) store_up_to(sums[j], out + first + j * lanes, width);
+}
+
+void add_weighted_rows(const Rows<float>& rows, const float* weights, float* out) {
+  int64_t first = 0;
+  for (; first + 12 * lanes <= rows.width; first += 12 * lanes) add_weighted_columns<12>(rows, weights, first, out);
+  for (; first + 4 * lanes <= rows.width; first += 4 * lanes) add_weighted_columns<4>(rows, weights, first, out);
+  for (; first < rows.width; first += lanes) add_weighted_columns<1>(rows, weights, first, out);
+}
+
 }  // namespace
 
 const ProductKernels<float>* product_table() {
-  static constexpr ProductKernels<float> table{multiply_blocks, pack_panels};
+  static constexpr ProductKernels<float> table{multiply_blocks, pack_panels, add_weighted_rows};
   return &table;
 }
 

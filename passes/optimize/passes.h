@@ -21,6 +21,8 @@ void merge_common_subexpressions(Program& program);
 void hoist_from_scans(Program& program);
 /// Has each scan give the values of its steps that its gradient would otherwise work out again.
 void keep_scan_values(Program& program);
+/// Has the ops before a max pool, and their gradients, work on only the elements that it picks.
+void narrow_to_maxima(Program& program);
 /// Has products that follow a lookup, and their gradients, work on each distinct id once.
 void project_distinct_ids(Program& program);
 /// Packs the matrices that many products read: those of a scan's steps, and weights that no run changes.

@@ -43,6 +43,27 @@ TEST_CASE("products of a lookup, and their gradients, see each distinct id once"
         product_operations(program, feeds, {.fetch = {loss}, .disable = {"distinct_ids"}}) - each_row);
 }
 
+TEST_CASE("the gradient of a max pool multiplies only what the pool picked") {
+  const std::string activation = GENERATE("", "tanh", "sigmoid", "relu");
+  CAPTURE(activation);
+  Program program;
+  const Var x = Builder(program).data("x", f32, {4}, 2);
+  const Var y = fc(x, 6, {.activation = activation, .bias = ParamAttr{.initializer = init::normal(0, 1)}});
+  const Var pooled = sequence_pool(y, Pool::max, -7);
+  const Var loss = reduce_sum(square(pooled - 1));
+  const Var dx = gradients({loss}, {x})[0];
+  Sgd({.learning_rate = 0.1}).minimize(loss);
+  std::mt19937 random(1);
+  const TensorMap feeds{{"x", random_tensor(random, f32, {20, 4}, from_lengths({{2, 1}, {13, 0, 7}}))}};
+  run_both_ways(program, feeds, {pooled, dx});
+  CHECK(product_operations(program, feeds, {.fetch = {dx}}) == 2 * 4 * 6 * (20 + 3 + 3));
+
+  const Program serving = for_inference(program, {pooled});
+  run_both_ways(serving, feeds);
+  CHECK(call_types(*compile(serving)).front() == "pack_matrix");
+  CHECK(call_types(*compile(serving))[1] == "packed_matmul");  // with no epilogue
+}
+
 TEST_CASE("the gradient of a scan repeats none of its products") {
   const bool is_lstm = GENERATE(true, false);
   Program program;

@@ -134,3 +134,16 @@ def case_packing(b):
     yield Case("pack_matrix(w)", panels, w=w)
     yield Case("pack_matrix(w, transpose=true)", panels, w=w.v.T.copy())
     yield Case("packed_matmul(x, p, packed_columns=17, alpha=2)", x.like(2 * x.v @ w.v), x=x, p=panels)
+
+
+def case_sparse_matmul(b):
+    height = b.n_rows + 1
+    x, index = b.per_sequence(b.w), b.per_sequence(b.w, kind=height + 2)
+    index.v -= 1
+    sparse = np.zeros((height, b.w))
+    for (row, column), target in np.ndenumerate(index.v):
+        if 0 <= target < height:
+            sparse[target, column] += x.v[row, column]
+    y, z = b.dense(b.w, 275 if b.large else 3), b.dense(height, 19)
+    yield Case(f"sparse_matmul(x, i, y, height={height})", sparse @ y.v, x=x, i=index, y=y)
+    yield Case(f"sparse_matmul(x, i, z, height={height}, transpose_X=true)", sparse.T @ z.v, x=x, i=index, z=z)
