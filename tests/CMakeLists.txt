@@ -25,6 +25,10 @@ target_link_libraries(lodc_tests PRIVATE lodc_test_support)
 target_precompile_headers(lodc_tests PRIVATE support/testing.h)
 catch_discover_tests(lodc_tests)
 
+lodc_add_program(lodc_thread_tests threads/threads_test.cc)
+target_link_libraries(lodc_thread_tests PRIVATE lodc_test_support)
+add_test(NAME threads COMMAND lodc_thread_tests)
+
 # One test for each file of op cases.
 lodc_add_program(lodc_op_cases ops/run_cases.cc)
 target_link_libraries(lodc_op_cases PRIVATE lodc_test_support)
@@ -35,7 +39,7 @@ foreach(path IN LISTS families)
 endforeach()
 
 # It replaces malloc, as the sanitizers do.
-if(NOT LODC_SANITIZE)
+if(NOT LODC_SANITIZE AND NOT LODC_SANITIZE_THREADS)
   lodc_add_program(lodc_allocation_tests allocation/warm_step_test.cc)
   target_link_libraries(lodc_allocation_tests PRIVATE lodc_test_support)
   catch_discover_tests(lodc_allocation_tests)

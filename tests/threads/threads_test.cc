@@ -1,4 +1,4 @@
-// CI also runs the tests with this tag under ThreadSanitizer.
+// A program of its own, so that the build under ThreadSanitizer is short.
 
 #include <atomic>
 #include <fstream>
@@ -39,7 +39,7 @@ struct Tagger {
   LoDTensor result_with(Scope scope) const { return Executor(plan, scope, {.threads = 2}).run(feeds)[0]; }
 };
 
-TEST_CASE("every task runs once, whoever else wants the helpers", "[threads]") {
+TEST_CASE("every task runs once, whoever else wants the helpers") {
   std::atomic<int> wrong = 0;
   on_threads(3, [&] {
     for (int round = 0; round < 300; ++round) {
@@ -56,7 +56,7 @@ TEST_CASE("every task runs once, whoever else wants the helpers", "[threads]") {
   CHECK(wrong == 0);
 }
 
-TEST_CASE("the first task's exception is thrown once all have ended", "[threads]") {
+TEST_CASE("the first task's exception is thrown once all have ended") {
   std::atomic<int> ended = 0;
   const auto body = [&](int64_t k, int64_t) {
     ++ended;
@@ -66,7 +66,7 @@ TEST_CASE("the first task's exception is thrown once all have ended", "[threads]
   CHECK(ended == 8);
 }
 
-TEST_CASE("Executors on several threads initialise and share one Scope", "[threads]") {
+TEST_CASE("Executors on several threads initialise and share one Scope") {
   const Tagger tagger;
   const LoDTensor wanted = tagger.result_with({});
   Scope scope;
@@ -78,7 +78,7 @@ TEST_CASE("Executors on several threads initialise and share one Scope", "[threa
   CHECK(agreed == 15);
 }
 
-TEST_CASE("weights are replaced while Executors serve, and each run sees one whole version", "[threads]") {
+TEST_CASE("weights are replaced while Executors serve, and each run sees one whole version") {
   Tagger tagger;
   const TemporaryFolder folder;
   std::vector<LoDTensor> versions;
@@ -114,7 +114,7 @@ TEST_CASE("weights are replaced while Executors serve, and each run sees one who
   CHECK(mixed == 0);
 }
 
-TEST_CASE("a Scope is trained while it serves", "[threads]") {
+TEST_CASE("a Scope is trained while it serves") {
   Program program = parse_program(R"(
     feed x: f32[1, 2] param w: f32[2, 2] param b: f32[2]
     p = matmul(x, w) y = elementwise_sub(p, b) w = scale(w, bias=1) b = scale(b, bias=2))");
@@ -134,7 +134,7 @@ TEST_CASE("a Scope is trained while it serves", "[threads]") {
   CHECK(scope.get("b") == "[800, 800]"_t);
 }
 
-TEST_CASE("runs on several threads never draw the same random numbers", "[threads]") {
+TEST_CASE("runs on several threads never draw the same random numbers") {
   const auto plan = compile(parse_program("x = uniform_random(shape=[1], dtype=f64)"));
   Scope scope;
   std::vector<double> draws(300);
