@@ -68,7 +68,9 @@ OpSchema sort_order_op() {
         auto order = k.params<bool>() ? kernels::sort_order<true, T> : kernels::sort_order<false, T>;
         if (machine.device == Device::cpu)
           order = k.params<bool>() ? kernels::packed_sort_order<true, T> : kernels::packed_sort_order<false, T>;
-        machine.parallel_for(out.numel() / count, x.numel() * 8 + out.numel() * 200, [&](int64_t begin, int64_t end) {
+        const bool ranks = sizeof(T) == 4 && size <= kernels::few_keys;
+        const int64_t work = ranks ? x.numel() * 16 : x.numel() * 8 + out.numel() * 200;
+        machine.parallel_for(out.numel() / count, work, [&](int64_t begin, int64_t end) {
           for (int64_t row = begin; row < end; ++row)
             order(x.data<T>() + row * size, size, count, out.data<int64_t>() + row * count);
         });

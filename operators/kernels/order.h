@@ -69,18 +69,39 @@ inline void sort_distinct(int64_t* keys, int64_t size, int depth) {
 /// An integer that orders as `ranks_before` orders `x`.
 inline int32_t rank_key(int32_t x) { return x; }
 inline int32_t rank_key(float x) {
-  const auto magnitude = std::bit_cast<int32_t>(std::abs(x));
+  constexpr int32_t highest = std::numeric_limits<int32_t>::max();
+  constexpr int32_t infinite = 0x7f800000;
+  const int32_t magnitude = std::bit_cast<int32_t>(x) & highest;
   const int32_t sign = std::bit_cast<int32_t>(x) >> 31;
-  return is_nan(x) ? std::numeric_limits<int32_t>::max() : (magnitude ^ sign) - sign;
+  return magnitude > infinite ? highest : (magnitude ^ sign) - sign;
 }
 
-/// `sort_order` by another method where all the values are kept and a value fits in one word with its position.
+inline constexpr int64_t few_keys = 64;
+
+/// In vector code, the place of each of `size` keys in a stable sort. Both arrays have room for `few_keys`.
+void count_ranks(const int32_t* keys, int64_t size, int32_t* ranks);
+
+/// `sort_order` by faster methods for values of 32 bits, where there are few or all are kept.
 template <bool Descending, class T>
 void packed_sort_order(const T* x, int64_t size, int64_t count, int64_t* out) {
   if constexpr (sizeof(T) == 4) {
-    constexpr int64_t positions = int64_t{1} << 32;
+    const auto key = [x](int64_t k) { return Descending ? ~rank_key(x[k]) : rank_key(x[k]); };
+    if (size <= few_keys) {
+      int32_t keys[few_keys] = {};
+      int32_t ranks[few_keys];
+      int32_t order[few_keys];
+      int64_t k = 0;
+      for (; k + 8 <= size; k += 8) {  // a fixed count, which the compiler turns into vector code
+        for (int j = 0; j < 8; ++j) keys[k + j] = key(k + j);
+      }
+      for (; k < size; ++k) keys[k] = key(k);
+      count_ranks(keys, size, ranks);
+      for (int32_t place = 0; place < size; ++place) order[ranks[place]] = place;
+      return void(std::copy_n(order, count, out));
+    }
+    constexpr int64_t positions = int64_t{1} << 32;  // a key and its position share a word
     if (count == size && size <= positions) {
-      for (int64_t k = 0; k < size; ++k) out[k] = (Descending ? ~rank_key(x[k]) : rank_key(x[k])) * positions + k;
+      for (int64_t k = 0; k < size; ++k) out[k] = key(k) * positions + k;
       sort_distinct(out, size, 2 * static_cast<int>(std::bit_width(static_cast<uint64_t>(size))));
       for (int64_t k = 0; k < size; ++k) out[k] &= positions - 1;
       return;

@@ -234,6 +234,24 @@ void weigh_rows(const Rows<float>& rows, const float* weights, float* out) {
   fold_rows_as<Fold::sum>(rows, 1, out, weights);
 }
 
+void ranks_of(const int32_t* keys, int64_t size, int32_t* ranks) {
+  const RebindToSigned<D> ints;
+  for (int32_t first = 0; first < size; first += lanes) {
+    const auto own = LoadU(ints, keys + first);
+    auto rank = Set(ints, first);
+    // An equal key counts if it lies earlier, which outside this vector is so for all lanes or for none.
+    const int64_t last = std::min<int64_t>(size, first + lanes);
+    for (int32_t k = 0; k < first; ++k) rank = Add(rank, VecFromMask(ints, Lt(own, Set(ints, keys[k]))));
+    for (int32_t k = first; k < last; ++k) {
+      const auto other = Set(ints, keys[k]);
+      const auto earlier = VecFromMask(ints, Lt(Set(ints, k - first), Iota(ints, 0)));
+      rank = Sub(rank, Or(VecFromMask(ints, Lt(other, own)), And(VecFromMask(ints, Eq(other, own)), earlier)));
+    }
+    for (int64_t k = last; k < size; ++k) rank = Sub(rank, VecFromMask(ints, Lt(Set(ints, keys[k]), own)));
+    StoreU(rank, ints, ranks + first);
+  }
+}
+
 double squares(const float* x, int64_t count) {
   constexpr int chains = 4;
   double total = 0;
@@ -267,12 +285,17 @@ HWY_AFTER_NAMESPACE();
 namespace lodc::kernels {
 
 HWY_EXPORT(row_table);
+HWY_EXPORT(ranks_of);
 HWY_EXPORT(squares);
 HWY_EXPORT(weigh_rows);
 
 const RowKernels<float>& vector_rows() { return *HWY_DYNAMIC_DISPATCH(row_table)(); }
 
 double sum_of_squares(const float* x, int64_t count) { return HWY_DYNAMIC_DISPATCH(squares)(x, count); }
+
+void count_ranks(const int32_t* keys, int64_t size, int32_t* ranks) {
+  HWY_DYNAMIC_DISPATCH(ranks_of)(keys, size, ranks);
+}
 
 void vector_weighted_sum(const Rows<float>& rows, const float* weights, float* out) {
   HWY_DYNAMIC_DISPATCH(weigh_rows)(rows, weights, out);

@@ -114,6 +114,9 @@ def case_sorting(b):
     yield Case("sort_order(x, count=40)", ties.like(first(signed.v, 40, -1, False)[1]), x=signed)
     want = ties.like(first(np.nan_to_num(signed.v, nan=9), 40, -1, True)[1])
     yield Case("sort_order(x, count=40, descending=true)", want, x=signed)
+    long = signed.like(np.tile(signed.v, 2))  # too long to rank by counting
+    yield Case("sort_order(x, count=80)", ties.like(first(long.v, 80, -1, False)[1]), x=long)
+    yield Case("sort_order(x, count=9)", ties.like(first(long.v, 9, -1, False)[1]), x=long)
     narrow = np.where(ties.v == 0, -(2**31), ties.v - 2).ravel()
     want = first(narrow, len(narrow), 0, True)[1]
     yield Case(f"sort_order(x, count={len(narrow)}, descending=true)", want, x=narrow.astype(np.int32))
