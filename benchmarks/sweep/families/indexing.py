@@ -29,8 +29,8 @@ def rows(b: Batch) -> Iterator[Case]:
     call = f"scatter_elements(x, i, height={n})"
     yield Case(call, lambda x, i: torch.zeros(n, w).scatter_add_(0, i, x), x=x, i=b.matrix(n))
     call = f"sparse_matmul(x, i, y, height={n})"
-    picks = {"x": dense(n // 12, w), "i": Input(torch.randint(n, (n // 12, w))), "y": dense(w, w)}  # as a max pool gives
-    yield Case(call, lambda x, i, y: torch.zeros(n, w).scatter_add_(0, i, x).mm(y), **picks)
+    maxima, places = dense(n // 12, w), dense(n // 12, w, kind=n)  # as a max pool gives
+    yield Case(call, lambda x, i, y: torch.zeros(n, w).scatter_add_(0, i, x).mm(y), x=maxima, i=places, y=dense(w, w))
     distinct = Input(torch.randperm(n)[: n // 2])
     for op in ("scatter", "put_rows"):
         yield Case(f"{op}(x, i, u)", lambda x, i, u: x.index_copy(0, i, u), x=x, i=distinct, u=dense(n // 2, w))
