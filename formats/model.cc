@@ -61,7 +61,9 @@ std::string mismatch(const VarDesc& var, const LoDTensor& value) {
   return fmt::format("{} is {} in the program, but its value is {}", spell(var.name), var.type, describe(value));
 }
 
-void save(const Path& path, const Program& program, const Scope& scope, const StringMap& files, bool needs_all) {
+void save(const Path& path, const Program& program, const Scope& current, const StringMap& files, bool needs_all) {
+  const Scope scope =
+      current;  // NOLINT(performance-unnecessary-copy-initialization): one version, whatever other threads do
   Safetensors contents{.metadata = {{version_key, std::to_string(model_format_version)},
                                     {program_key, to_string(program)},
                                     {step_key, std::to_string(scope.step)}},

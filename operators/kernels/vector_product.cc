@@ -216,6 +216,20 @@ bool needs_packing(const Product<float>& p) {
          (p.b.layout == Layout::plain && p.m > 4 * tile_rows && p.b.stride > farthest);
 }
 
+/// For a part that is one strip of this width, or one panel of narrower strips.
+void multiply_part(Strip& s, const Product<float>& part, int64_t width) {
+  for (int64_t column = 0; column < part.n; column += width) {
+    const int64_t count = std::min(width, part.n - column);
+    const int64_t vectors = (count + lanes - 1) / lanes;
+    s.a = part.a.data;
+    s.b = part.b.data + column;
+    s.c = part.c + column;
+    s.addend = part.addend.from(0, column);
+    s.last_columns = count - (vectors - 1) * lanes;
+    multiply_strip(s, part.m, vectors);
+  }
+}
+
 /// For a product that needs no cutting along m or k. It is the rows from `row` on of the one that `finish` is for.
 void multiply_block(const Product<float>& p, const Finish<float>* finish, int64_t row) {
   // With 16 registers, tall tiles are narrow.
@@ -254,16 +268,10 @@ void multiply_block(const Product<float>& p, const Finish<float>* finish, int64_
     if (s.panels_ahead > 0) s.ahead = p.b.from(0, end);
     for (int64_t top = 0; top < p.m;) {
       const int64_t rows = in_parts && p.m - top >= 2 * part_rows ? part_rows : p.m - top;
-      for (int64_t column = 0; column < columns; column += width) {
-        const int64_t count = std::min(width, columns - column);
-        const int64_t vectors = (count + lanes - 1) / lanes;
-        s.a = p.a.from(top, 0).data;
-        s.b = b.data + column;
-        s.c = p.c + top * p.c_stride + first + column;
-        s.addend = p.addend.from(top, first + column);
-        s.last_columns = count - (vectors - 1) * lanes;
-        multiply_strip(s, rows, vectors);
-      }
+      multiply_part(s,
+                    {p.a.from(top, 0), b, p.c + top * p.c_stride + first, p.c_stride, rows, columns, p.k, p.alpha,
+                     p.addend.from(top, first)},
+                    width);
       if (in_parts) finish->run(finish->argument, row + top, rows, first, columns);
       top += rows;
     }
@@ -277,8 +285,38 @@ void multiply_block(const Product<float>& p, const Finish<float>* finish, int64_
   }
 }
 
+/// For a plain a and a transposed b, of which one has so few rows that packing would cost more than multiplying.
+void multiply_rows(const Product<float>& p) {
+  constexpr int group = 4;
+  const bool few_in_a = p.m <= p.n;
+  const Matrix<float> few = few_in_a ? p.a : p.b;
+  const Matrix<float> many = few_in_a ? p.b : p.a;
+  const int64_t count = std::max(p.m, p.n);
+  for (int64_t first = 0; first < count; first += group) {
+    const float* rows[group];
+    for (int j = 0; j < group; ++j) rows[j] = many.data + std::min(first + j, count - 1) * many.stride;
+    for (int64_t i = 0; i < std::min(p.m, p.n); ++i) {
+      V sums[group] = {Zero(d), Zero(d), Zero(d), Zero(d)};
+      for (int64_t k = 0; k < p.k; k += lanes) {
+        const V x = load_or(few.data + i * few.stride + k, p.k - k, 0);
+        for (int j = 0; j < group; ++j) sums[j] = MulAdd(x, load_or(rows[j] + k, p.k - k, 0), sums[j]);
+      }
+      for (int j = 0; j < group && first + j < count; ++j) {
+        const auto [row, column] = few_in_a ? std::pair(i, first + j) : std::pair(first + j, i);
+        const float addend = p.addend.data == nullptr ? 0 : p.addend.at(row, column);
+        p.c[row * p.c_stride + column] = GetLane(SumOfLanes(d, sums[j])) * p.alpha + addend;
+      }
+    }
+  }
+}
+
 void multiply_blocks(const Product<float>& p, const Finish<float>* finish) {
   if (p.m == 0 || p.n == 0 || p.k == 0) return multiply(p, finish);
+  if (p.a.layout == Layout::plain && p.b.layout == Layout::transposed && std::min(p.m, p.n) <= 3 && p.k >= 8 * lanes) {
+    multiply_rows(p);
+    if (finish != nullptr) finish->run(finish->argument, 0, p.m, 0, p.n);
+    return;
+  }
   int64_t deepest = p.b.layout == Layout::packed ? 4 * strip_depth : strip_depth;
   if (p.a.layout == Layout::transposed && p.a.stride > 1024) deepest = strip_depth / 2;  // few sets of the cache again
   if (p.k <= deepest && p.m * p.k <= block_elements) return multiply_block(p, finish, 0);

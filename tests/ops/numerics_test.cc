@@ -213,16 +213,17 @@ TEST_CASE("vector products are exact on whole numbers, in every layout and past 
   struct Size {
     int64_t m, n, k, padding;
   };
-  std::vector<Size> sizes{{300, 17, 260, 0}, {7, 3, 1100, 0}, {50, 70, 130, 1030}, {0, 3, 2, 0}, {2, 3, 0, 0}};
+  std::vector<Size> sizes{{290, 5, 256, 0}, {7, 3, 1100, 0}, {50, 70, 20, 1030}, {7, 5, 130, 1030},
+                          {0, 3, 2, 0},     {2, 3, 0, 0},    {2, 9, 131, 1}};
   for (int64_t m = 1; m <= 14; ++m) sizes.push_back({m, m * 11 - 6, m + 2, m % 3});
   for (const Size size : sizes) {
     const auto [m, n, k, padding] = size;
-    const Layout a_layout = random() % 2 == 0 && padding < 1000 ? Layout::plain : Layout::transposed;
-    const std::vector<float> a = whole_numbers(random, (m + padding) * (k + padding));
-    const std::vector<float> b = whole_numbers(random, (n + padding) * (k + padding));
+    const std::vector<float> a = whole_numbers(random, m * k + std::max(m, k) * padding);
+    const std::vector<float> b = whole_numbers(random, n * k + std::max(n, k) * padding);
     const std::vector<float> addend = whole_numbers(random, m * n);
-    const kernels::Matrix<float> left{a.data(), (a_layout == Layout::plain ? k : m) + padding, a_layout};
-    for (const Layout layout : {Layout::plain, Layout::transposed}) {
+    for (const int layouts : {0, 1, 2, 3}) {
+      const auto [a_layout, layout] = std::pair(static_cast<Layout>(layouts / 2), static_cast<Layout>(layouts % 2));
+      const kernels::Matrix<float> left{a.data(), (a_layout == Layout::plain ? k : m) + padding, a_layout};
       const kernels::Matrix<float> right{b.data(), (layout == Layout::plain ? n : k) + padding, layout};
       const kernels::Matrix<float> added{addend.data(), m % 2 == 0 ? n : 0};
       std::vector<float> wanted(m * n);
@@ -242,7 +243,8 @@ TEST_CASE("vector products are exact on whole numbers, in every layout and past 
             for (int64_t j = 0; j < rows * columns; ++j) c[(row + j / columns) * size.n + column + j % columns] *= -1;
           };
           const kernels::Finish<float> finish = kernels::finish_with<float>(negate);
-          products.multiply({left, operand, c.data(), size.n, size.m, size.n, size.k, 2, added}, &finish);
+          products.multiply({left, operand, c.data(), size.n, size.m, size.n, size.k, 2, added, size.m % 3 == 0},
+                            &finish);
           CHECK(c == wanted);
         }
       });
