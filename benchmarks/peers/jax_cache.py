@@ -23,7 +23,7 @@ def executable(function: Callable, model: str, arguments: tuple, *donated: int) 
     signature = function.__name__, model, donated, jax.tree.map(lambda array: (array.shape, array.dtype), arguments)
     key = hashlib.sha256(f"{VERSION}{signature}".encode()).hexdigest()
     if key not in LOADED:
-        if len(LOADED) == 128:  # each holds many memory maps, of which a process may have only so many
+        if len(LOADED) == 48:  # each holds many memory maps, of which a process may have only so many
             del LOADED[next(iter(LOADED))]
         path = Path(os.environ["PEER_CACHE"], key)
         if not path.exists():

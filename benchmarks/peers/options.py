@@ -35,4 +35,6 @@ def parser_for(description: str | None, *options: str, names: Sequence[str] = w.
 
 
 def cases_of(args: argparse.Namespace) -> list[w.Case]:
-    return [w.Case(name, mode, args.data) for name in args.names for mode in args.modes]
+    # Nearly each of han's batches needs executables of its own in JAX, and one process cannot map more of them.
+    counts = {"han": 12}
+    return [w.Case(name, mode, args.data, counts.get(name, w.Case.count)) for name in args.names for mode in args.modes]
