@@ -310,9 +310,22 @@ void multiply_rows(const Product<float>& p) {
   }
 }
 
+/// The same product with one column, as one whose vectors run along a and not along that column.
+Product<float> with_full_vectors(Product<float> p) {
+  if (p.a.layout == Layout::plain) {
+    p.b = {p.b.data, p.k, Layout::transposed};
+    return p;
+  }
+  return {{p.b.data, p.k}, {p.a.data, p.a.stride}, p.c, p.m, 1, p.m, p.k, p.alpha};
+}
+
 void multiply_blocks(const Product<float>& p, const Finish<float>* finish) {
   if (p.m == 0 || p.n == 0 || p.k == 0) return multiply(p, finish);
-  if (p.a.layout == Layout::plain && p.b.layout == Layout::transposed && std::min(p.m, p.n) <= 3 && p.k >= 8 * lanes) {
+  if (p.n == 1 && p.m > 1 && p.b.layout == Layout::plain && p.b.stride == 1 && p.c_stride == 1 &&
+      (p.a.layout == Layout::plain || (p.addend.data == nullptr && finish == nullptr)))
+    return multiply_blocks(with_full_vectors(p), finish);
+  if (p.a.layout == Layout::plain && p.b.layout == Layout::transposed && std::min(p.m, p.n) <= 3 &&
+      p.k >= (std::min(p.m, p.n) == 1 ? 2 : 8) * lanes) {
     multiply_rows(p);
     if (finish != nullptr) finish->run(finish->argument, 0, p.m, 0, p.n);
     return;

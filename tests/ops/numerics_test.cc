@@ -214,7 +214,7 @@ TEST_CASE("vector products are exact on whole numbers, in every layout and past 
     int64_t m, n, k, padding;
   };
   std::vector<Size> sizes{{290, 5, 256, 0}, {7, 3, 1100, 0}, {50, 70, 20, 1030}, {7, 5, 130, 1030},
-                          {0, 3, 2, 0},     {2, 3, 0, 0},    {2, 9, 131, 1}};
+                          {0, 3, 2, 0},     {2, 3, 0, 0},    {2, 9, 131, 1},     {21, 1, 40, 0}};
   for (int64_t m = 1; m <= 14; ++m) sizes.push_back({m, m * 11 - 6, m + 2, m % 3});
   for (const Size size : sizes) {
     const auto [m, n, k, padding] = size;
