@@ -55,6 +55,8 @@ function(lodc_configure_library)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_compile_options(lodc PRIVATE -mprfchw)
   endif()
+  # Without this, GCC will not vectorise a conversion to integers that saturates.
+  set_property(SOURCE operators/kernels/vector_conversion.cc APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
   # GCC 12 can pass a value through an MMX register and not clear it, which turns the next long double into NaN.
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -mno-mmx)

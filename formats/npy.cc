@@ -4,7 +4,7 @@
 
 #include "lodc/formats/stored_type.h"
 #include "lodc/framework/base/names.h"
-#include "lodc/operators/kernels/dense.h"
+#include "lodc/operators/kernels/strided.h"
 
 namespace lodc {
 namespace {
@@ -35,12 +35,15 @@ Dims parse_shape(std::string_view text) {
 LoDTensor from_fortran_order(const LoDTensor& stored) {
   const Dims& dims = stored.dims();
   if (dims.size() < 2 || stored.numel() == 0) return stored;
-  std::vector<int64_t> strides{1};
-  for (const int64_t dim : dims) strides.push_back(strides.back() * dim);
+  std::vector<kernels::BoxAxis> axes;
+  for (int64_t before = 1; const int64_t dim : dims) {
+    axes.push_back({dim, before, stored.numel() / before / dim});
+    before *= dim;
+  }
   LoDTensor result(stored.dtype(), dims);
   visit_dtype(stored.dtype(), [&]<class T>(T) {
-    kernels::copy_strided(stored.values<T>().data(), dims.begin(), strides.data(), static_cast<int>(dims.size()),
-                          result.mutable_values<T>().data());
+    kernels::copy_kernels<T>(true).copy_box(stored.values<T>().data(), axes.data(), static_cast<int>(axes.size()),
+                                            result.mutable_values<T>().data());
   });
   return result;
 }

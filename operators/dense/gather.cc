@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "lodc/operators/dense/columns.h"
 #include "lodc/operators/kernels/dense.h"
 #include "lodc/operators/op_support.h"
 
@@ -14,6 +15,21 @@ struct IndexCheck {
   bool has_ignored;
   int64_t ignored;
 };
+
+template <class T>
+void check_ids(const T* ids, int64_t begin, int64_t end, IndexCheck check, int64_t limit, uint64_t step, int64_t* out) {
+#pragma GCC unroll 4
+  for (int64_t position = begin; position < end; ++position) {
+    const int64_t id = ids[position];
+    if (id == check.ignored && check.has_ignored) [[unlikely]] {
+      out[position] = -1;
+    } else if (!in_range(id, limit)) [[unlikely]] {
+      refuse_index(id, position, limit);
+    } else {
+      out[position] = static_cast<int64_t>(id + position * step);
+    }
+  }
+}
 
 OpSchema checked_index_op() {
   return OpSchema("checked_index", "Ids as an index for `take_rows`. The run fails if one is not from 0 to limit - 1.")
@@ -39,15 +55,8 @@ OpSchema checked_index_op() {
         const int64_t limit = k.size(0);
         const uint64_t step = k.size(1);
         int64_t* out = k.output(0).data<int64_t>();
-        for (size_t position = 0; position < ids.size(); ++position) {
-          const int64_t id = ids[position];
-          const bool ignored = check.has_ignored && id == check.ignored;
-          if (!ignored && !in_range(id, limit)) [[unlikely]] {
-            fail("the id {} at position {} is out of range: it must be from 0 to {}", int64_t{id}, size_t{position},
-                 limit - 1);
-          }
-          out[position] = ignored ? -1 : static_cast<int64_t>(id + position * step);
-        }
+        k.parallel_for(std::ssize(ids), std::ssize(ids) * 4,
+                       [&](int64_t begin, int64_t end) { check_ids(ids.data(), begin, end, check, limit, step, out); });
       });
 }
 
@@ -200,8 +209,10 @@ OpSchema take_elements_op() {
       })
       .kernels<float, double, int32_t, int64_t, bool>([]<class T>(const KernelContext& k) {
         const Operand x = k.input(0);
-        kernels::take_elements(x.data<T>(), x.dim(0), x.width(), k.input(1).data<int64_t>(), k.input(1).dim(0),
-                               k.output(0).data<T>());
+        k.parallel_for(k.input(1).dim(0), k.input(1).numel() * 8, [&](int64_t begin, int64_t end) {
+          kernels::take_elements(x.data<T>(), x.dim(0), x.width(), k.input(1).data<int64_t>() + begin * x.width(),
+                                 end - begin, k.output(0).data<T>() + begin * x.width());
+        });
       });
 }
 
@@ -221,9 +232,14 @@ OpSchema scatter_elements_op() {
       .kernels<float, double, int32_t, int64_t>([]<class T>(const KernelContext& k) {
         const Operand x = k.input(0);
         const ResultOperand out = k.output(0);
-        k.parallel_for(out.dim(0), out.numel() / 2, [&](int64_t begin, int64_t end) {
-          kernels::scatter_elements(x.data<T>(), x.dim(0), x.width(), k.input(1).data<int64_t>(), begin, end,
-                                    out.data<T>());
+        k.parallel_for(out.numel(), out.numel() / 2, [&](int64_t begin, int64_t end) {
+          std::fill(out.data<T>() + begin, out.data<T>() + end, T{0});
+        });
+        // Threads share out columns: asking whose row each index names would be a branch that cannot be predicted.
+        constexpr int64_t block = 32;
+        k.parallel_for((x.width() + block - 1) / block, x.numel(), [&](int64_t begin, int64_t end) {
+          kernels::scatter_elements(x.data<T>(), x.dim(0), x.width(), k.input(1).data<int64_t>(), out.dim(0),
+                                    begin * block, std::min(end * block, x.width()), out.data<T>());
         });
       });
 }

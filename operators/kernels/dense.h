@@ -13,18 +13,6 @@ inline void copy_runs(const std::byte* from, int64_t from_stride, std::byte* to,
   for (int64_t r = 0; bytes > 0 && r < rows; ++r) std::copy_n(from + r * from_stride, bytes, to + r * to_stride);
 }
 
-/// Fills `to` with dimensions `dims`, in order, from elements that lie `strides` apart. Returns the end of `to`.
-template <class T>
-T* copy_strided(const T* from, const int64_t* dims, const int64_t* strides, int rank, T* to) {
-  if (rank > 1) {
-    for (int64_t k = 0; k < dims[0]; ++k) to = copy_strided(from + k * strides[0], dims + 1, strides + 1, rank - 1, to);
-    return to;
-  }
-  if (strides[0] == 1) return std::copy_n(from, dims[0], to);
-  for (int64_t k = 0; k < dims[0]; ++k) *to++ = from[k * strides[0]];
-  return to;
-}
-
 /// Copies rows `begin` to `end` of `rows` to the same rows of `out`; `fill` stands in where there is no row.
 template <class T>
 void gather_rows(const Rows<T>& rows, int64_t begin, int64_t end, T fill, T* out) {
@@ -75,15 +63,14 @@ void take_elements(const T* x, int64_t height, int64_t width, const int64_t* ind
   }
 }
 
-/// Clears rows `begin` to `end` of `out`, and does out[index[r, c], c] += x[r, c] for those rows.
+/// Does out[index[r, c], c] += x[r, c] for the columns from `begin` up to `end`.
 template <class T>
-void scatter_elements(const T* x, int64_t rows, int64_t width, const int64_t* index, int64_t begin, int64_t end,
-                      T* out) {
-  std::fill(out + begin * width, out + end * width, T{0});
+void scatter_elements(const T* x, int64_t rows, int64_t width, const int64_t* index, int64_t height, int64_t begin,
+                      int64_t end, T* out) {
   for (int64_t k = 0; k < rows * width; k += width) {
-    for (int64_t c = 0; c < width; ++c) {
+    for (int64_t c = begin; c < end; ++c) {
       const int64_t row = index[k + c];
-      if (row >= begin && row < end) reference::add_scaled(x + k + c, T{1}, 1, out + row * width + c);
+      if (in_range(row, height)) reference::add_scaled(x + k + c, T{1}, 1, out + row * width + c);
     }
   }
 }

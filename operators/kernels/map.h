@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "lodc/operators/kernels/conversion.h"
 #include "lodc/operators/kernels/opcodes.h"
 
 namespace lodc::kernels {
@@ -52,9 +53,8 @@ struct Map {
   int uniforms;
   int rank;
   int64_t dims[max_map_rank];
-  /// The operands are too large to be in the cache, so each tile prefetches the next.
-  bool streams;
   bool gathers;
+  Conversion convert;
   MapOperand operands[max_map_operands];
 
   int64_t columns() const { return dims[rank - 1]; }
@@ -132,15 +132,6 @@ class MapRunner {
     return {offset, stride};
   }
 
-  template <bool Write>
-  void prefetch_next_tile(const T* tile, int64_t stride) const {
-    if (!map_.streams || stride == 0) return;
-    const bool is_last_in_row = tile_.column + tile_.columns == map_.columns();
-    const int64_t ahead = is_last_in_row ? tile_.rows * stride - tile_.column : tile_.columns;
-    const int64_t columns = is_last_in_row ? std::min(pitch_, map_.columns()) : tile_.columns;
-    for (int64_t r = 0; r < tile_.rows; ++r) prefetch<Write>(tile, ahead + r * stride, columns);
-  }
-
   void execute(const Instruction& instruction) {
     T* own = scratch_ + map_.uniforms * repeats + (instruction.target - map_.uniforms) * register_size_;
     TileView<T>& target = registers_[instruction.target];
@@ -169,7 +160,6 @@ class MapRunner {
     if (instruction.converts) return convert_rows(instruction, place, own);
     const T* first = static_cast<const T*>(map_.operands[instruction.operand].data) + place.offset;
     if (!spans_columns(instruction)) return spread(first, place.stride, own);
-    prefetch_next_tile<false>(first, place.stride);
     return {first, place.stride, -1};
   }
 
@@ -180,7 +170,7 @@ class MapRunner {
         const Stored* from =
             static_cast<const Stored*>(map_.operands[instruction.operand].data) + place.offset + r * place.stride;
         if (spans_columns(instruction)) {
-          std::transform(from, from + tile_.columns, own + r * pitch_, [](Stored x) { return convert<T>(x); });
+          map_.convert(instruction.type, from, tile_.columns, element_type_of<T>, own + r * pitch_);
         } else {
           repeated(convert<T>(*from), own + r * pitch_);
         }
@@ -196,7 +186,7 @@ class MapRunner {
       return static_cast<const T*>(table.data) + index[r] * map_.columns() + tile_.column;
     };
     const int64_t ahead = std::max<int64_t>(4, tile_.rows);
-    for (int64_t r = ahead; map_.streams && r < std::min(ahead + tile_.rows, map_.rows() - tile_.row); ++r) {
+    for (int64_t r = ahead; r < std::min(ahead + tile_.rows, map_.rows() - tile_.row); ++r) {
       if (in_range(index[r], table.height)) prefetch<false>(row_at(r), 0, tile_.columns);
     }
     const T fill = convert<T>(instruction.constant);
@@ -221,7 +211,6 @@ class MapRunner {
       const Place place = locate(instruction);
       tile.out = static_cast<T*>(map_.operands[instruction.operand].data) + place.offset;
       tile.out_stride = place.stride;
-      prefetch_next_tile<true>(tile.out, place.stride);
     }
     functions_[static_cast<int>(instruction.opcode)](tile);
     return {tile.out, tile.out_stride, -1};
@@ -237,7 +226,7 @@ class MapRunner {
         if (from.mask == 0) {
           std::fill_n(to, tile_.columns, convert<Stored>(*row));
         } else {
-          std::transform(row, row + tile_.columns, to, [](T x) { return convert<Stored>(x); });
+          map_.convert(element_type_of<T>, row, tile_.columns, instruction.type, to);
         }
       }
     });

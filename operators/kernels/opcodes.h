@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "lodc/operators/kernels/scalar.h"
 
 // Every function that a map can apply: its name, number of arguments, whether it is defined for integers, and its
@@ -29,7 +31,10 @@
   X(less,       2, true,  a < b,                                    truth(Lt(a, b)))                       \
   X(less_equal, 2, true,  a <= b,                                   truth(Le(a, b)))                       \
   X(equal,      2, true,  a == b,                                   truth(Eq(a, b)))                       \
-  X(select,     3, true,  a != 0 ? b : c,                           IfThenElse(Eq(a, splat(0)), c, b))
+  X(select,     3, true,  a != 0 ? b : c,                           IfThenElse(Eq(a, splat(0)), c, b))     \
+  X(sign,       1, true,  (a > 0) - (a < 0),                        sign(a))                               \
+  X(clip,       3, false, std::min(std::max(a, b), c),              clamp(a, b, c))                        \
+  X(leak,       2, false, a > 0 ? a : a * b,                        leak(a, b))
 // clang-format on
 
 namespace lodc::kernels {
@@ -75,9 +80,24 @@ template <class T>
 using TileFunction = void (*)(const Tile<T>&);
 
 template <Opcode Code, class T>
-void scalar_tile(const Tile<T>& tile) {
+void scalar_tile(const Tile<T>& given) {
+  const Tile<T> tile = given;  // a local cannot alias the stores
   for (int64_t r = 0; r < tile.rows; ++r) {
-    for (int64_t c = 0; c < tile.columns; ++c) {
+    int64_t c = 0;
+    if constexpr (Code <= Opcode::mul) {
+      // Blocks that are read before they are written, which the compiler turns into vector code.
+      constexpr int block = 4;
+      const T* a = tile.a.data + r * tile.a.stride;
+      const T* b = tile.b.data + r * tile.b.stride;
+      for (const int64_t end = tile.columns & tile.a.mask & tile.b.mask; c + block <= end; c += block) {
+        T results[block];
+#pragma GCC unroll 4
+        for (int j = 0; j < block; ++j) results[j] = apply_scalar<Code>(a[c + j], b[c + j], T{});
+#pragma GCC unroll 4
+        for (int j = 0; j < block; ++j) tile.out[r * tile.out_stride + c + j] = results[j];
+      }
+    }
+    for (; c < tile.columns; ++c) {
       const auto at = [&](const TileView<T>& view) { return view.data[r * view.stride + (c & view.mask)]; };
       tile.out[r * tile.out_stride + c] = apply_scalar<Code>(at(tile.a), at(tile.b), at(tile.c));
     }

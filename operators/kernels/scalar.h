@@ -59,9 +59,9 @@ template <class To, class From>
 To convert(From x) {
   if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
     constexpr auto lowest = static_cast<From>(std::numeric_limits<To>::min());
-    if (std::isnan(x)) return 0;
-    if (x <= lowest) return std::numeric_limits<To>::min();
-    if (x >= -lowest) return std::numeric_limits<To>::max();
+    // Selections and no branches, so that a loop of these can be vectorised.
+    const From inside = x > lowest ? (x < -lowest ? x : 0) : (x <= lowest ? lowest : 0);
+    return static_cast<To>(inside) | (x >= -lowest ? std::numeric_limits<To>::max() : 0);
   }
   return static_cast<To>(x);
 }

@@ -28,6 +28,8 @@ HWY_INLINE V truth(Mask<D> mask) { return IfThenElseZero(mask, splat(1)); }
 HWY_INLINE Mask<D> nan_lanes(V x) { return Not(Eq(x, x)); }
 HWY_INLINE V larger(V a, V b) { return IfThenElse(Or(Gt(a, b), nan_lanes(a)), a, b); }
 HWY_INLINE V smaller(V a, V b) { return IfThenElse(Or(Lt(a, b), nan_lanes(a)), a, b); }
+HWY_INLINE V sign(V x) { return Sub(truth(Gt(x, Zero(d))), truth(Lt(x, Zero(d)))); }
+HWY_INLINE V leak(V x, V slope) { return IfThenElse(Gt(x, Zero(d)), x, Mul(x, slope)); }
 
 /// The first `count` lanes from memory, and zeros after them. Nothing past them is touched.
 HWY_INLINE V load_first(const float* from, int64_t count) {
@@ -72,13 +74,15 @@ HWY_INLINE V polynomial(V x, float c0, Rest... rest) {
 }
 
 /// Keeps a NaN.
-HWY_INLINE V clamp(V x, float low, float high) {
+HWY_INLINE V clamp(V x, V low, V high) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
-  return Min(splat(high), Max(splat(low), x));  // these give their second operand if it is NaN
+  return Min(high, Max(low, x));  // these give their second operand if it is NaN
 #else
-  return IfThenElse(Lt(x, splat(low)), splat(low), IfThenElse(Gt(x, splat(high)), splat(high), x));
+  const V raised = IfThenElse(Lt(x, low), low, x);
+  return IfThenElse(Gt(raised, high), high, raised);
 #endif
 }
+HWY_INLINE V clamp(V x, float low, float high) { return clamp(x, splat(low), splat(high)); }
 
 using Ints = RebindToSigned<D>;
 

@@ -92,7 +92,7 @@ std::vector<OpSchema> math_ops() {
                   just<Opcode::abs>, [](S s) { return s.d * sign(s.x); }),
       function_op(
           unary_schema("sign", "-1, 0 or 1; 0 for NaN.", "Sign", "x = [-3, 0, 4]; sign(x) -> [-1, 0, 1]", numbers),
-          [](In in) { return positive(in[0]) - in[0].apply(Opcode::less, 0); }, nullptr),
+          just<Opcode::sign>, nullptr),
       function_op(unary_schema("floor", "Rounds down.", "Floor", "x = [-1.5, 2.5]; floor(x) -> [-2, 2]"),
                   just<Opcode::floor>, nullptr),
       function_op(
@@ -101,9 +101,7 @@ std::vector<OpSchema> math_ops() {
               .required_attr("min", AttrKind::real)
               .required_attr("max", AttrKind::real)
               .infer(infer_clip),
-          [](In in) {
-            return in[0].apply(Opcode::max, in.attr<double>("min")).apply(Opcode::min, in.attr<double>("max"));
-          },
+          [](In in) { return in[0].apply(Opcode::clip, in.attr<double>("min"), in.attr<double>("max")); },
           [](S s) { return where(s.x > s.op.attr<double>("min"), where(s.x < s.op.attr<double>("max"), s.d, 0), 0); }),
   };
 }
@@ -137,7 +135,7 @@ std::vector<OpSchema> neuron_ops() {
           unary_schema("leaky_relu", "X where it is positive, otherwise alpha * X.", "LeakyRelu",
                        "x = [-1, 2]; leaky_relu(x, alpha=0.1) -> [-0.1, 2]")
               .attr("alpha", 0.02),
-          [](In in) { return positive(in[0]).apply(Opcode::select, in[0], in[0] * in.attr<double>("alpha")); },
+          [](In in) { return in[0].apply(Opcode::leak, in.attr<double>("alpha")); },
           [](S s) { return where(s.x > 0, s.d, s.d * s.op.attr<double>("alpha")); }),
       function_op(
           unary_schema("elu", "X where it is positive, otherwise alpha * (exp(X) - 1).", "Elu",

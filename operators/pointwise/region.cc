@@ -156,15 +156,12 @@ Formula formula_alone(const Program& program, const OpDesc& op) {
 }
 
 template <class T>
-void run_region(const KernelContext& context, const RegionCode& code, kernels::Map& map, int operands, Device device) {
+void run_region(const KernelContext& context, const RegionCode& code, const kernels::Map& map, Device device) {
   const Machine<T> machine = machine_for<T>(context, device);
   const int64_t rows = map.rows();
   const int64_t all_rows = map.planes() * rows;
   const int64_t work = code.work(all_rows * map.columns());
   if (all_rows == 0 || map.columns() == 0) return;
-  // What other threads have touched is as far away as what the cache cannot hold.
-  const int64_t cached_elements = threads_for(machine.threads, work) > 1 ? 32 << 10 : 256 << 10;
-  map.streams = all_rows * map.columns() * operands > cached_elements;
   // Threads share out whole rows, unless there are too few of those to go round.
   const bool by_column = all_rows < 4 * static_cast<int64_t>(machine.threads);
   const int64_t vectors = (map.columns() + kernels::max_lanes - 1) / kernels::max_lanes;
@@ -191,7 +188,7 @@ void region_kernel(const KernelContext& context) {
   int count = 0;
   context.for_each_operand([&](const auto& operand) { map.operands[count++] = map_operand(operand); });
   visit_dtype(code.compute, [&]<class T>(T) {
-    if constexpr (!std::is_same_v<T, bool>) run_region<T>(context, code, map, count, Target);
+    if constexpr (!std::is_same_v<T, bool>) run_region<T>(context, code, map, Target);
   });
 }
 
@@ -264,7 +261,8 @@ RegionCode lower_region(Lowering& lowering, const Region& region, bool keep_matr
           static_cast<int>(lowering.sizes.size()),
           compute,
           assembly.work * scalar_penalty + std::ssize(region.arguments) + std::ssize(region.results),
-          tuned && last.provenance.role == Role::update};
+          tuned && last.provenance.role == Role::update,
+          tuned ? kernels::vector_conversion() : kernels::convert_run};
 }
 
 OpSchema with_region_kernels(OpSchema schema) {
@@ -279,8 +277,8 @@ void start_map(kernels::Map& map, const RegionCode& code, const KernelContext& c
   map.registers = code.registers;
   map.uniforms = code.uniforms;
   map.gathers = code.gathers;
+  map.convert = code.convert;
   map.rank = code.rank;
-  map.streams = false;
   for (int axis = 0; axis < code.rank; ++axis) map.dims[axis] = context.size(axis);
 }
 

@@ -30,6 +30,7 @@ struct RegionCode {
   /// Of an element, with an addition or an operand as 1.
   int64_t cost = 0;
   bool flush_subnormals = false;
+  kernels::Conversion convert = kernels::convert_run;
 
   /// In the units of `parallel_for`.
   int64_t work(int64_t elements) const { return elements * cost / 4; }
