@@ -6,11 +6,14 @@ target_link_libraries(lodc-bench PRIVATE
   CLI11::CLI11 hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 
-# It needs glibc, so only `benchmarks/run` builds it.
-add_library(heap-counter MODULE EXCLUDE_FROM_ALL heap_counter.cc)
-target_compile_features(heap-counter PRIVATE cxx_std_20)
-set_target_properties(heap-counter PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:lodc-bench>)
-lodc_target_defaults(heap-counter)
+# These need glibc, and the second x86-64, so only `benchmarks/run` builds them.
+foreach(name heap-counter hide-avx512)
+  string(REPLACE - _ file ${name}.cc)
+  add_library(${name} MODULE EXCLUDE_FROM_ALL ${file})
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<TARGET_FILE_DIR:lodc-bench>)
+  lodc_target_defaults(${name})
+endforeach()
 
 lodc_add_program(lodc-scale scale.cc)
 add_subdirectory(sweep)

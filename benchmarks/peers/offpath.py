@@ -22,7 +22,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 ONLY_FOR_BATCHES = ("batch-4", "batch-256", "equal", "one-long")
 EFFORT = Effort(heat_seconds=0.02, seconds=0.08, rounds=3, every_peer=False)
-AVX2_NOTE = "Under `avx2`, ONNX Runtime and JAX's matrix products take no limit, and keep AVX-512 if there is any."
+AVX2_NOTE = "Under `avx2`, JAX's matrix products take no limit, and keep AVX-512 if there is any."
 
 
 def vary(cases: Iterable[w.Case], variants: Iterable[str]) -> list[tuple[str, w.Case]]:

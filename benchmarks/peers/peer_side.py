@@ -12,7 +12,7 @@ from typing import Any
 
 import workloads as w
 from forms import Form
-from lodc_side import BUILD, CORES
+from lodc_side import BUILD, CORES, PROGRAMS
 
 PEERS = {"torch": "PyTorch", "jax": "JAX", "ort": "ONNX Runtime"}
 # Keeps glibc from handing large blocks back to the system, which would cost the peers page faults at every step.
@@ -31,6 +31,8 @@ def process(peer: str, threads: int, avx2: bool) -> subprocess.Popen[str]:
     cache = BUILD / "peer-cache" / f"{peer}-{threads}{'-avx2' * avx2}"
     cache.mkdir(parents=True, exist_ok=True)
     caches = {"PEER_CACHE": str(cache), "TORCHINDUCTOR_CACHE_DIR": str(cache), "TORCHINDUCTOR_COMPILE_THREADS": "1"}
+    # ONNX Runtime has no setting for its instruction set.
+    limits = {"LD_PRELOAD": str(PROGRAMS / "libhide-avx512.so")} if peer == "ort" else AVX2
     script = Path(__file__).with_name(f"{peer}_peer.py")
     started = subprocess.Popen(
         # JAX has no setting for threads, so every peer takes the cores that it is allowed.
@@ -38,7 +40,7 @@ def process(peer: str, threads: int, avx2: bool) -> subprocess.Popen[str]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
-        env={**os.environ, **ALLOCATOR, **caches, **(AVX2 if avx2 else {})},
+        env={**os.environ, **ALLOCATOR, **caches, **(limits if avx2 else {})},
     )
     atexit.register(started.terminate)
     return started
