@@ -1,5 +1,3 @@
-#include <ranges>
-
 #include "lodc/framework/runtime/body_runner.h"
 #include "lodc/operators/control/scan_parts.h"
 #include "lodc/operators/op_support.h"
@@ -344,9 +342,11 @@ void deal_sequences(std::span<const int64_t> offsets, std::span<Worker> workers)
     for (size_t part = 0; part < workers.size(); ++part) end = end_of_run(end, most);
     return end < count;
   };
-  const int64_t all = offsets.back() * (rows_in_a_step + 1);
-  const int64_t most =
-      workers.size() == 1 ? all : *std::ranges::partition_point(std::views::iota(int64_t{0}, all + 1), is_too_little);
+  int64_t most = offsets.back() * (rows_in_a_step + 1);
+  for (int64_t least = 0; workers.size() > 1 && least < most;) {
+    const int64_t middle = (least + most) / 2;
+    is_too_little(middle) ? void(least = middle + 1) : void(most = middle);
+  }
   int64_t next = 0;
   for (Worker& worker : workers) {
     for (const int64_t end = end_of_run(next, most); next < end; ++next) worker.sequences.push_back(next);
