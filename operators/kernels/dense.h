@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 
 #include "lodc/operators/kernels/row_kernels.h"
 
@@ -10,7 +11,13 @@ namespace lodc::kernels {
 /// Copies `rows` runs of `bytes` each.
 inline void copy_runs(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t rows,
                       int64_t bytes) {
-  for (int64_t r = 0; bytes > 0 && r < rows; ++r) std::copy_n(from + r * from_stride, bytes, to + r * to_stride);
+  const auto copy = [&](int64_t count) {
+    for (int64_t r = 0; r < rows; ++r) std::memcpy(to + r * to_stride, from + r * from_stride, count);
+  };
+  // With a constant count, one element is copied without a call.
+  if (bytes == 4) return copy(4);
+  if (bytes == 8) return copy(8);
+  if (bytes > 0) copy(bytes);
 }
 
 /// Copies rows `begin` to `end` of `rows` to the same rows of `out`; `fill` stands in where there is no row.
