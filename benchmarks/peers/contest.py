@@ -1,6 +1,9 @@
-"""Times one case: heats pick each peer's best forms, and then those and lodc take turns on all the batches."""
+"""Times one case: heats pick each peer's best forms, and then those and lodc take turns on all the batches.
 
-import statistics
+Each side keeps its best round. A virtual machine's cores are now close and now far apart, for seconds at a time, and a
+median would often credit lodc with the moments at which a peer's threads suffer most from that.
+"""
+
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -12,14 +15,16 @@ from peer_side import Entrant, entrants
 HEAT_BATCHES = 4
 FINALISTS = 2
 CLOSE = 1.25  # a heat is too short to tell apart times nearer than this
+UNLUCKY = 2  # a form less far behind the leader than this is tried again
 HOPELESS = 3  # a form this far behind on every core is not tried on one
 
 
 @dataclass(frozen=True)
 class Effort:
     heat_seconds: float = 0.1
-    seconds: float = 0.25
-    rounds: int = 3
+    seconds: float = 0.2
+    heats: int = 2
+    rounds: int = 5
     every_peer: bool = True  # otherwise only the best of them all is wanted
 
 
@@ -55,6 +60,10 @@ def run_heats(case: w.Case, peers: Iterable[str], effort: Effort) -> dict[Entran
         wide = [ms for other, ms in times.items() if (other.peer, other.form) == (entrant.peer, entrant.form)]
         if not wide or wide[0] < HOPELESS * times[rivals(entrant, times, effort)[0]]:
             times[entrant] = entrant.milliseconds(short, effort.heat_seconds, passes=1)
+    for _ in range(effort.heats - 1):
+        for entrant, ms in times.items():
+            if ms < UNLUCKY * min(times.values()):
+                times[entrant] = min(ms, entrant.milliseconds(short, effort.heat_seconds, passes=1))
     return times
 
 
@@ -81,13 +90,13 @@ def contest(case: w.Case, peers: Iterable[str], effort: Effort) -> Result | None
             times.append(entrant.milliseconds(case, effort.seconds, passes=1))
     result = Result(
         case,
-        statistics.median(ours),
+        min(ours),
         {},
         {},
         {str(entrant): ms for entrant, ms in heats.items()},
         {"lodc": ours} | {str(entrant): times for entrant, times in rounds.items()},
     )
-    for entrant in sorted(rounds, key=lambda entrant: statistics.median(rounds[entrant]), reverse=True):
-        result.peers[entrant.peer], result.winners[entrant.peer] = statistics.median(rounds[entrant]), str(entrant)
+    for entrant in sorted(rounds, key=lambda entrant: min(rounds[entrant]), reverse=True):
+        result.peers[entrant.peer], result.winners[entrant.peer] = min(rounds[entrant]), str(entrant)
     print(f"{case.name} {case.mode}: {result.ratio:.2f}× {result.winners[result.best_peer]}", file=sys.stderr)
     return result

@@ -21,7 +21,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     **{f"width-{width}": {"width": width} for width in (50, 100, 300, 512)},
 }
 ONLY_FOR_BATCHES = ("batch-4", "batch-256", "equal", "one-long")
-EFFORT = Effort(heat_seconds=0.02, seconds=0.08, rounds=3, every_peer=False)
+EFFORT = Effort(heat_seconds=0.02, seconds=0.08, heats=1, rounds=3, every_peer=False)
 AVX2_NOTE = "Under `avx2`, JAX's matrix products take no limit, and keep AVX-512 if there is any."
 
 
