@@ -28,8 +28,10 @@ class Repeats {
       by_type_[op.schema].push_back(&op);
       for (const VarId input : flatten(op.inputs)) readers_[source(input)].push_back(&op);
     }
+    // An inner variable stands for its value in the first scan that has that body.
+    std::unordered_set<BlockId> bodies;
     for (const OpDesc& op : program.ops()) {
-      if (op.type() == "scan") match_body(op);
+      if (op.type() == "scan" && bodies.insert(op.attr<BlockId>("body")).second) match_body(op);
     }
     for (const OpDesc& op : program.ops()) {
       if (is_dropped(op)) continue;
@@ -138,7 +140,7 @@ void keep_scan_values(Program& program) {
                            [&](VarId var) { return repeats.is_wanted(var); });
     }
     if (copy.more_results.empty()) return;
-    for (size_t k = 0; const Var& value : copy.replace()) kept[copy.more_results[k++]] = value;
+    for (size_t k = 0; const Var& value : copy.replace()) kept.try_emplace(copy.more_results[k++], value);
   });
   remove_dead_code(program);
 }
