@@ -6,6 +6,7 @@
 #include "lodc/formats/feeds.h"
 #include "lodc/formats/model.h"
 #include "lodc/formats/npz.h"
+#include "lodc/formats/paddle.h"
 #include "lodc/formats/trace.h"
 #include "lodc/framework/graph/dot.h"
 #include "lodc/framework/graph/prune.h"

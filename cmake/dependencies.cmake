@@ -3,6 +3,7 @@ find_package(fmt 9 REQUIRED GLOBAL)
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(Protobuf REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 

@@ -7,9 +7,10 @@ if(LODC_BUILD_TOOLS)
   install(TARGETS lodc_command)
 endif()
 
-# The headers left out are those that include a library which users do not need.
+# The headers left out are internal, or include a library which users do not need.
 install(DIRECTORY ${LODC_LAYERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lodc
-  FILES_MATCHING PATTERN "*.h" PATTERN "*-inl.h" EXCLUDE PATTERN "json_support.h" EXCLUDE)
+  FILES_MATCHING PATTERN "*.h" PATTERN "*-inl.h" EXCLUDE PATTERN "json_support.h" EXCLUDE
+  PATTERN paddle EXCLUDE)
 install(FILES lodc.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lodc)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 

@@ -32,10 +32,20 @@ function(lodc_configure_library)
   target_include_directories(lodc PUBLIC
     $<BUILD_INTERFACE:${include_dir}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
+  set(generated ${PROJECT_BINARY_DIR}/generated)
+  set(proto_dir ${PROJECT_SOURCE_DIR}/formats/paddle)
+  file(MAKE_DIRECTORY ${generated})
+  add_custom_command(OUTPUT ${generated}/program.pb.cc ${generated}/program.pb.h DEPENDS ${proto_dir}/program.proto
+    COMMAND protobuf::protoc --cpp_out=${generated} -I${proto_dir} program.proto VERBATIM)
+  add_custom_target(lodc_generated DEPENDS ${generated}/program.pb.h)
+  add_dependencies(lodc lodc_generated)
+  target_sources(lodc PRIVATE ${generated}/program.pb.cc)
+  target_include_directories(lodc SYSTEM PRIVATE ${generated})
+
   target_compile_features(lodc PUBLIC cxx_std_20)
   target_link_libraries(lodc PUBLIC fmt::fmt PRIVATE
-    Boost::headers hwy::hwy lodc_deps::zip nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB
-    ${CMAKE_DL_LIBS})
+    Boost::headers hwy::hwy lodc_deps::zip nlohmann_json::nlohmann_json protobuf::libprotobuf-lite Threads::Threads
+    ZLIB::ZLIB ${CMAKE_DL_LIBS})
   set_target_properties(lodc PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} VISIBILITY_INLINES_HIDDEN ON)
   lodc_target_defaults(lodc)

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "lodc/formats/npz.h"
+#include "lodc/formats/paddle.h"
 #include "lodc/framework/base/names.h"
 #include "lodc/framework/graph/prune.h"
 #include "lodc/framework/text/parser.h"
@@ -82,9 +83,7 @@ void save(const Path& path, const Program& program, const Scope& current, const 
   write_safetensors(path, contents);
 }
 
-}  // namespace
-
-Model load_model(const Path& path, const LoadOptions& options) {
+Model load_own_model(const Path& path, const LoadOptions& options) {
   if (!looks_like_safetensors(path)) return {parse_program(read_file(path), path.string()), {}, {}};
   Safetensors contents = read_safetensors(path, options.map);
   return with_place(path.string(), [&] {
@@ -101,6 +100,22 @@ Model load_model(const Path& path, const LoadOptions& options) {
   });
 }
 
+/// The names of tensors that were left unread go to `unused`.
+Safetensors read_weights(const Path& path, const Program& program, bool map, std::vector<std::string>& unused) {
+  if (path.extension() == ".npz") return {read_npz(path)};
+  if (is_paddle_parameters(path)) return {read_paddle_parameters(path, program, unused)};
+  return read_safetensors(path, map);
+}
+
+}  // namespace
+
+Model load_model(const Path& path, const LoadOptions& options) {
+  if (is_paddle_model(path)) return load_paddle_model(path, options);
+  Model model = load_own_model(path, options);
+  if (!options.shapes.empty()) model.program = pin_shapes(model.program, options.shapes);
+  return model;
+}
+
 void save_checkpoint(const Path& path, const Program& program, const Scope& scope, const StringMap& files) {
   save(path, program, scope, files, false);
 }
@@ -115,7 +130,8 @@ void save_inference_model(const Path& path, const Program& program, const Scope&
 }
 
 LoadReport load_parameters(const Path& path, const Program& program, Scope& scope, const LoadOptions& options) {
-  Safetensors contents = path.extension() == ".npz" ? Safetensors{read_npz(path)} : read_safetensors(path, options.map);
+  LoadReport report;
+  Safetensors contents = read_weights(path, program, options.map, report.unused);
   Scope loaded = scope;
   if (is_saved_model(contents)) {
     with_place(path.string(), [&] {
@@ -123,7 +139,6 @@ LoadReport load_parameters(const Path& path, const Program& program, Scope& scop
       loaded.step = saved_step(contents);
     });
   }
-  LoadReport report;
   for (const VarId id : program.block().arguments) {
     const VarDesc& var = program.var(id);
     if (!var.persistable()) continue;

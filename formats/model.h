@@ -18,7 +18,12 @@ struct Model {
   Scope scope;
   /// The user's own, such as a vocabulary: contents by name.
   StringMap files;
+  /// True for a Paddle model in which some rank depends on the sizes of the feeds. `LoadOptions::shapes` settles it.
+  bool wants_shapes = false;
 };
+
+/// What to do about a Paddle model's parameter files.
+enum class Weights : uint8_t { required, if_present, skipped };
 
 struct LoadOptions {
   /// Maps the file instead of reading it. Tensors are then read-only, keep the mapping alive, share memory with other
@@ -26,9 +31,14 @@ struct LoadOptions {
   bool map = false;
   /// Verifies a saved model's checksum, which reads every byte once. All else about the file is always checked.
   bool checksum = true;
+  /// Feeds whose shapes to fix.
+  std::map<std::string, Dims> shapes{};
+  Weights weights = Weights::required;
+  /// A Paddle model's combined parameters, if their name is not one of the usual ones.
+  Path parameter_file{};
 };
 
-/// Reads a saved model or a program text. Ops of your own must be registered first.
+/// Reads a saved model, a program text or a Paddle model. Ops of your own must be registered first.
 Model load_model(const Path& path, const LoadOptions& options = {});
 
 /// Writes one file, atomically, with the program, its parameters and its optimiser state. Training goes on from it
@@ -51,8 +61,8 @@ struct LoadReport {
   bool complete() const { return missing.empty() && mismatched.empty(); }
 };
 
-/// Loads by name what fits from a saved model, safetensors or .npz, converting between float types. If the file is
-/// bad, `scope` is left as it was.
+/// Loads by name what fits from a saved model, safetensors, .npz, or Paddle's `save_persistables` folder or
+/// `.pdiparams`, converting between float types. If a file is bad, `scope` is left as it was.
 [[nodiscard]] LoadReport load_parameters(const Path& path, const Program& program, Scope& scope,
                                          const LoadOptions& options = {});
 

@@ -19,9 +19,14 @@ std::vector<Pass> load_plugins(const Arguments& arguments) {
 struct Session : Model {
   std::vector<Pass> passes;
 
-  explicit Session(const Arguments& arguments) : passes(load_plugins(arguments)) {
-    static_cast<Model&>(*this) = load_model(arguments.model);
-    if (!arguments.shapes.empty()) program = pin_shapes(program, {arguments.shapes.begin(), arguments.shapes.end()});
+  Session(const Arguments& arguments, Weights weights) : passes(load_plugins(arguments)) { load(arguments, weights); }
+
+  void load(const Arguments& arguments, Weights weights) {
+    const bool replaced = weights == Weights::required && !arguments.weights.empty();
+    static_cast<Model&>(*this) =
+        load_model(arguments.model, {.shapes = {arguments.shapes.begin(), arguments.shapes.end()},
+                                     .weights = replaced ? Weights::if_present : weights,
+                                     .parameter_file = arguments.parameters});
     if (arguments.weights.empty()) return;
     const LoadReport report = load_parameters(arguments.weights, program, scope);
     require(report.mismatched.empty() && !report.loaded.empty(), "{} does not fit the program: {}", arguments.weights,
@@ -67,7 +72,7 @@ nlohmann::ordered_json type_as_json(const Type& type) {
 }  // namespace
 
 std::string shapes(const Arguments& arguments) {
-  const Session session(arguments);
+  const Session session(arguments, Weights::skipped);
   const auto text_of = [](const nlohmann::ordered_json& json) {
     return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   };
@@ -83,7 +88,7 @@ std::string shapes(const Arguments& arguments) {
 }
 
 std::string backward(const Arguments& arguments) {
-  Session session(arguments);
+  Session session(arguments, arguments.output.empty() ? Weights::skipped : Weights::if_present);
   Program& program = session.program;
   const Output loss = VarRef(arguments.loss).in(program);
   // The seed is credited to the line that makes the loss.
@@ -112,8 +117,16 @@ std::string run(const Arguments& arguments) {
   refuse_to_replace_input(arguments.output, arguments);
   refuse_to_replace_input(arguments.profile, arguments);
   if (!looks_like_safetensors(arguments.save)) refuse_to_replace_input(arguments.save, arguments);
-  Session session(arguments);
+  Session session(arguments, Weights::required);
   const TensorMap feeds = arguments.feed.empty() ? TensorMap() : read_feeds(arguments.feed, session.program);
+  if (session.wants_shapes) {
+    Arguments pinned = arguments;
+    for (const auto& [name, feed] : feeds) {
+      if (session.program.find(name + "#0"))
+        pinned.shapes.emplace(name, std::vector(feed.dims().begin(), feed.dims().end()));
+    }
+    session.load(pinned, Weights::required);
+  }
   if (arguments.save.empty()) {  // updates would be lost, and would ask for feeds that the fetches do not need
     session.program.outputs = session.program.default_outputs();
     session.program.updates.clear();
@@ -139,7 +152,7 @@ std::string run(const Arguments& arguments) {
 }
 
 std::string plan(const Arguments& arguments) {
-  const Session session(arguments);
+  const Session session(arguments, Weights::skipped);
   CompileOptions options = session.compile_options(arguments);
   if (arguments.dump_after.empty()) return to_string(*compile(session.program, options));
   const std::vector<std::string> names = pass_names(options);
@@ -156,7 +169,7 @@ std::string plan(const Arguments& arguments) {
 
 std::string dot(const Arguments& arguments) {
   refuse_to_replace_input(arguments.output, arguments);
-  std::string text = to_dot(Session(arguments).program);
+  std::string text = to_dot(Session(arguments, Weights::skipped).program);
   if (arguments.output.empty()) return text;
   write_file(arguments.output, text);
   return "";
@@ -170,8 +183,8 @@ std::string ops(const Arguments& arguments) {
 }
 
 std::string convert(const Arguments& arguments) {
-  Session session(arguments);
   const Path output = arguments.output;
+  Session session(arguments, output.extension() == ".lodc" ? Weights::skipped : Weights::required);
   const std::vector<VarRef> fetch(arguments.fetch.begin(), arguments.fetch.end());
   if (arguments.inference) {
     session.program = for_inference(session.program, fetch);

@@ -13,6 +13,7 @@ struct Arguments {
   std::vector<std::string> plugins;
   std::map<std::string, std::vector<int64_t>> shapes;
   std::string weights;
+  std::string parameters;
   std::string output;
   bool json = false;
 

@@ -102,8 +102,10 @@ class CommandLine {
     CLI::App& command = *app_.add_subcommand(name, help)->fallthrough()->callback([this, action] { action_ = action; });
     command.footer("Any command takes --plugin LIB, to load a shared library of ops and passes.");
     if (!takes_model) return command;
-    command.add_option("MODEL", arguments_.model, "A program text or a saved model")->required();
-    command.add_option("--weights", arguments_.weights, "Load parameters by name from a model, safetensors or .npz");
+    command.add_option("MODEL", arguments_.model, "A program text, a saved model or a Paddle model")->required();
+    command.add_option("--params", arguments_.parameters, "A Paddle model's combined parameters, if unusually named");
+    command.add_option("--weights", arguments_.weights,
+                       "Load parameters by name from a model, safetensors, .npz or Paddle's files");
     add_list(command, "--shape", shapes_, "Pin a feed's shape: NAME=1,3,12,12")->each([this](const std::string& text) {
       add_shape(arguments_, text);
     });

@@ -217,13 +217,12 @@ OpSchema loop_schema(const char* type, const char* summary) {
       .cost([](const OpView& op, Cost& cost) { cost += block_cost(op, "body"); });
 }
 
-/// The type with rows and levels of its own, which each pass gives anew. Values that start alike may grow apart.
+}  // namespace
+
 Type loosened(const Type& type, const std::string& name) {
   const Dim rows = Dim::symbol(name + ".rows");
   return type.with_rows(rows, fed_lod(name, static_cast<int>(type.lod.size()), rows));
 }
-
-}  // namespace
 
 OpSchema while_op() {
   return loop_schema("while",

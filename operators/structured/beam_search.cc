@@ -230,9 +230,104 @@ OpSchema beam_search_op() {
       .expand(expand_beam_search);
 }
 
+/// The hypotheses that the steps of a search hold, as rows of those steps.
+class Backtrace {
+ public:
+  void run(const KernelContext& k) {
+    const Operand ids = k.input(0);
+    const auto steps = ids.offsets(0);
+    const int64_t sources = steps.size() > 1 ? steps[1] : 0;
+    for (int64_t step = 0; step < std::ssize(steps); ++step)
+      require(steps[step] == step * sources, "its steps have different numbers of sources");
+    by_source.assign(1, 0);
+    by_hypothesis.assign(1, 0);
+    rows.clear();
+    for (int64_t source = 0; source < sources; ++source) {
+      const auto first_row = [&](int64_t step, int64_t past) {
+        return ids.offsets(2)[ids.offsets(1)[steps[step] + source + past]];
+      };
+      int64_t step = std::ssize(steps) - 2;
+      while (step > 0 && first_row(step, 0) == first_row(step, 1)) --step;
+      ends_.resize(first_row(step, 1) - first_row(step, 0));
+      std::iota(ends_.begin(), ends_.end(), first_row(step, 0));
+      visit_dtype(k.input(1).dtype(), [&]<class T>(T) {
+        const T* scores = k.input(1).data<T>();
+        const auto rank = [&](int64_t row) {
+          return std::tuple(std::isnan(scores[row]), std::isnan(scores[row]) ? 0 : -scores[row], row);
+        };
+        std::ranges::sort(ends_, {}, rank);
+      });
+      for (const int64_t row : ends_) follow(ids, step, row, k.attr<int64_t>("end_id"));
+      by_source.push_back(std::ssize(by_hypothesis) - 1);
+    }
+  }
+
+  Offsets by_source;
+  Offsets by_hypothesis;
+  Ints rows;
+
+ private:
+  void follow(const Operand& ids, int64_t last_step, int64_t row, int64_t end_id) {
+    const auto by_prefix = ids.offsets(2);
+    const auto first_prefix = [&](int64_t step) { return ids.offsets(1)[ids.offsets(0)[step]]; };
+    for (int64_t step = last_step;; --step) {
+      if (step == last_step || ids.data<int64_t>()[row] != end_id) rows.push_back(row);
+      if (step == 0) break;
+      const int64_t prefix = std::ranges::upper_bound(by_prefix, row) - by_prefix.begin() - 1 - first_prefix(step);
+      row = by_prefix[first_prefix(step - 1)] + prefix;
+      require(row < by_prefix[first_prefix(step)], "step {} has more prefixes than the step before has rows", step);
+    }
+    std::reverse(rows.begin() + by_hypothesis.back(), rows.end());
+    by_hypothesis.push_back(std::ssize(rows));
+  }
+
+  Ints ends_;
+};
+
+OpSchema decode_op() {
+  return OpSchema("beam_search_decode",
+                  "Follows the results of `beam_search` back, to each source's hypotheses, best first.")
+      .example(
+          "i = i64[(((0))), (((7, 8))), (((), (1)))]; s = [(((0))), (((-1, -2))), (((), (-3)))]; "
+          "beam_search_decode(i, s, end_id=1) -> i64[((0, 8, 1))], [((0, -2, -3))]")
+      .input("Ids", "The ids of each step in turn, from the start ids on: grouped by step, source and prefix.", indices)
+      .input("Scores", "One for each id.", floats)
+      .output("SentenceIds", "A vector grouped by source and hypothesis. Of repeated end ids, only the last is kept.")
+      .output("SentenceScores", "The score that came with each.")
+      .required_attr("end_id", AttrKind::integer)
+      .site()
+      .no_gradient(no_slope)
+      .infer([](InferShapeContext& context) {
+        const Type& ids = context.input("Ids");
+        require(ids.lod.size() == 3, "Ids must be grouped by step, source and prefix");
+        for (const char* slot : {"Ids", "Scores"}) require_column(context.input(slot), slot);
+        context.require_equal(ids.dim(0), context.input("Scores").dim(0), "the rows of Ids and Scores");
+        const Level steps = ids.lod.front();
+        const Level hypotheses = context.fresh_level("hypotheses", steps.items() / steps.groups(), ids.dim(0));
+        const Level words = context.fresh_level("words", hypotheses.items(), ids.dim(0) * steps.groups());
+        context.set_output("SentenceIds", {i64, {words.items()}, {hypotheses, words}});
+        context.set_output("SentenceScores", {context.input("Scores").dtype, {words.items()}, {hypotheses, words}});
+      })
+      .measure([](const KernelContext& k) {
+        auto& trace = k.workspace<Backtrace>();
+        trace.run(k);
+        k.set_new_offsets(0, trace.by_source);
+        k.set_new_offsets(1, trace.by_hypothesis);
+      })
+      .kernel(i64, [](const KernelContext& k) {
+        for (const int slot : {0, 1}) {
+          visit_dtype(k.input(slot).dtype(), [&]<class T>(T) {
+            const T* from = k.input(slot).data<T>();
+            std::ranges::transform(k.workspace<Backtrace>().rows, k.output(slot).data<T>(),
+                                   [&](int64_t row) { return from[row]; });
+          });
+        }
+      });
+}
+
 }  // namespace
 
-std::vector<OpSchema> beam_search_ops() { return {beam_search_op(), select_op(), group_op()}; }
+std::vector<OpSchema> beam_search_ops() { return {beam_search_op(), decode_op(), select_op(), group_op()}; }
 
 Selection beam_search(const Arg& pre_ids, const Var& pre_scores, const Var& scores, int64_t beam_size, int64_t end_id,
                       const BeamSearchOptions& options) {
