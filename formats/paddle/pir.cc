@@ -267,7 +267,7 @@ class PirReader {
     const std::string name = op.at("A").at(3).get<std::string>();
     define(0, op.at("O"), "%", name, true);
     Variable& variable = program_.blocks[0].variables[name];
-    variable.persistable = true;
+    variable.persistable = !name.ends_with("__non_persistable");  // an RNN's dropout state, which is not saved
     variable.frozen = list_at(op, "OA").size() == 3 && integer_of(op["OA"][2]) == 0;
   }
 
