@@ -30,6 +30,7 @@ std::vector<Step> builtin_steps() {
       {"fold_constants", fold_constants},
       {"common_subexpressions", merge_common_subexpressions},
       {"dead_code", remove_dead_code},
+      {"fuse_convolutions", fuse_convolutions},
       {"hoist_from_scans", hoist_from_scans},
       {"keep_scan_values", keep_scan_values},
       {"max_pools", narrow_to_maxima},

@@ -1,51 +1,147 @@
+#include "lodc/operators/dense/indexing.h"
 #include "lodc/operators/dense/slicing.h"
+#include "lodc/operators/dense/sorting.h"
 #include "lodc/operators/nn/padded_bands.h"
 
 namespace lodc {
 namespace {
 
-/// A task is a band of one group of one image.
+using kernels::Activation;
+using kernels::Fold;
+using Reals = std::vector<double>;
+
+struct WindowParams {
+  SlidingWindow window;
+  /// Set if each channel makes one map by itself.
+  std::optional<Fold> fold{};
+  int64_t groups = 1;
+  /// Set for a `fused_convolve`.
+  std::optional<Activation> activation{};
+  std::array<double, 4> constants{};
+};
+
+/// A thread's part of one image, or of one group of it.
+struct Share {
+  int64_t worker, image, first_line, end_line, first_map, maps;
+};
+
+/// Threads share out lines of places, which then stay with one thread from layer to layer; or else maps.
+template <class Body>
+void for_each_share(int workers, int64_t images, int64_t lines, int64_t maps, const Body& body) {
+  constexpr int64_t few = 8;
+  const bool by_map = images * lines < few * workers && maps >= few * workers && images % workers != 0;
+  parallel_ranges(workers, workers, [&](int64_t worker, int64_t) {
+    const auto part = [&](int64_t count) {
+      return std::pair(count * worker / workers, count * (worker + 1) / workers);
+    };
+    const auto [first_map, end_map] = by_map ? part(maps) : std::pair(int64_t{0}, maps);
+    for (auto [line, end] = by_map ? std::pair(int64_t{0}, images * lines) : part(images * lines); line < end;) {
+      const int64_t first = line % lines;
+      const int64_t count = std::min(end - line, lines - first);
+      body(Share{worker, line / lines, first, first + count, first_map, end_map - first_map});
+      line += count;
+    }
+  });
+}
+
 template <class T>
-void convolve_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const Operand filter = k.input(1);
+kernels::Finishing<T> finishing_for(const KernelContext& k, const WindowParams& p) {
+  if (!p.activation) return {};
+  enum Slot { scale_slot = 2, shift_slot, addend_slot, alpha_slot };
+  const auto data = [&](int slot) { return k.input_count(slot) > 0 ? k.input(slot).data<T>() : nullptr; };
+  const auto constant = [&](size_t index) { return kernels::convert<T>(p.constants[index]); };
+  return {data(scale_slot), data(shift_slot), data(alpha_slot), data(addend_slot), *p.activation,
+          constant(0),      constant(1),      constant(2),      constant(3)};
+}
+
+/// `filters` has one for each channel, or is null.
+template <class T>
+void fold_planes(const KernelContext& k, const Machine<T>& machine, Fold fold, const T* filters) {
+  const auto& p = k.params<WindowParams>();
+  const Operand x = k.input(0);
   const ResultOperand out = k.output(0);
   if (out.numel() == 0) return;
   const auto& loops = kernels::convolution_kernels<T>(machine.device == Device::cpu);
-  const int64_t groups = k.attr<int64_t>("groups");
-  const kernels::FilterBank bank{filter.dim(0) / groups, filter.width(), out.numel(2, 4)};
-  const int64_t bands = (out.dim(2) + PaddedBands::band_rows - 1) / PaddedBands::band_rows;
-  const PaddedBands images(k);
-  images.for_each_task(machine, out.dim(0) * groups * bands, out.numel() * filter.width(), [&](int64_t task, T* room) {
-    const int64_t group = task / bands;  // counted over all the images
-    const int64_t row = task % bands * PaddedBands::band_rows;
-    loops.convolve(images.pad(machine, group * filter.dim(1), row, room), bank,
-                   filter.data<T>() + group % groups * bank.count * bank.filter_stride,
-                   out.data<T>() + group * bank.count * bank.map_stride + row * out.dim(3));
+  const kernels::Finishing<T> finishing = finishing_for<T>(k, p);
+  const int64_t taps = p.window.taps();
+  const int workers = threads_for(machine.threads, out.numel() * taps / 4);
+  for_each_share(workers, out.dim(0), out.dim(2), out.dim(1), [&](const Share& share) {
+    const int64_t plane = share.image * out.dim(1) + share.first_map;
+    kernels::Planes<T> planes{x.data<T>() + plane * x.numel(2, 4),
+                              slide_of(k, p.window, 0, x.dim(2), share.end_line - share.first_line),
+                              slide_of(k, p.window, 1, x.dim(3), out.dim(3)), x.data<T>(), x.data<T>() + x.numel()};
+    planes.down.before -= share.first_line * planes.down.stride;
+    const int64_t first = (plane * out.dim(2) + share.first_line) * out.dim(3);
+    loops.fold_windows(planes, fold, {share.maps, taps, out.numel(2, 4)},
+                       filters != nullptr ? filters + share.first_map * taps : nullptr,
+                       finishing.from(share.first_map, first), out.data<T>() + first);
+  });
+}
+
+template <class T>
+void convolve_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const auto& p = k.params<WindowParams>();
+  const Operand filter = k.input(1);
+  const ResultOperand out = k.output(0);
+  if (p.fold) return fold_planes(k, machine, *p.fold, filter.data<T>());
+  if (out.numel() == 0) return;
+  const auto& loops = kernels::convolution_kernels<T>(machine.device == Device::cpu);
+  const kernels::Finishing<T> finishing = finishing_for<T>(k, p);
+  const int64_t each = filter.dim(0) / p.groups;
+  const PaddedBands bands(k, p.window);
+  const int workers = threads_for(std::min(machine.threads, bands.workers()), out.numel() * (filter.width() + 4) / 10);
+  for_each_share(workers, out.dim(0) * p.groups, bands.lines(), each, [&](const Share& share) {
+    const kernels::FilterBank bank{share.maps, filter.width(), out.numel(2, 4)};
+    const int64_t map = share.image % p.groups * each + share.first_map;
+    bands.for_each_band(machine, share.worker, share.image * filter.dim(1), share.first_line, share.end_line,
+                        [&](const kernels::Patches<T>& patches, int64_t place) {
+                          const int64_t first = (share.image * each + share.first_map) * bank.map_stride + place;
+                          loops.convolve(patches, bank, filter.data<T>() + map * bank.filter_stride,
+                                         finishing.from(map, first), out.data<T>() + first);
+                        });
   });
 }
 
 /// A task is one channel of all the images, so no two add to the same weight.
 template <class T>
 void correlate_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const auto& p = k.params<WindowParams>();
   const Operand maps = k.input(1);
   const ResultOperand out = k.output(0);
   if (out.numel() == 0) return;
   std::ranges::fill(out.values<T>(), T{0});
   if (maps.numel() == 0) return;
   const auto& loops = kernels::convolution_kernels<T>(machine.device == Device::cpu);
-  const kernels::FilterBank bank{out.dim(0) / k.attr<int64_t>("groups"), out.width(), maps.numel(2, 4)};
+  const kernels::FilterBank bank{out.dim(0) / p.groups, out.width(), maps.numel(2, 4)};
   const int64_t channels = k.input(0).dim(1);
-  const PaddedBands images(k);
-  images.for_each_task(machine, channels, maps.numel() * out.width(), [&](int64_t channel, T* room) {
+  const PaddedBands bands(k, p.window);
+  const int workers =
+      threads_for(std::min(machine.threads, bands.workers()), k.input(0).numel() + maps.numel() * out.width() / 8);
+  for_each_share(workers, channels, 1, 1, [&](const Share& share) {
+    const int64_t channel = share.image;
     const int64_t first = channel / out.dim(1) * bank.count;
     T* weights = out.data<T>() + first * bank.filter_stride + channel % out.dim(1) * out.numel(2, 4);
     for (int64_t image = 0; image < maps.dim(0); ++image) {
       const T* own = maps.data<T>() + image * maps.width() + first * bank.map_stride;
-      for (int64_t row = 0; row < maps.dim(2); row += PaddedBands::band_rows)
-        loops.correlate(images.pad(machine, image * channels + channel, row, room), bank, own + row * maps.dim(3),
-                        weights);
+      bands.for_each_band(machine, share.worker, image * channels + channel, 0, bands.lines(),
+                          [&](const kernels::Patches<T>& patches, int64_t place) {
+                            loops.correlate(patches, bank, own + place, weights);
+                          });
     }
   });
+}
+
+WindowParams lower_convolve(Lowering& lowering) {
+  WindowParams p{window_of(lowering), {}, lowering.attr<int64_t>("groups")};
+  const Type& filter = lowering.input("Filter");
+  if (filter.dim(0) == p.groups && filter.dim(1) == 1) {
+    p.fold = Fold::sum;
+    lowering.sizes = p.window.before;
+  } else {
+    constexpr int64_t least_share = 2048;
+    PaddedBands::lower(lowering, filter.dim(1), lowering.output("Out").numel() / least_share + 1);
+  }
+  return p;
 }
 
 Type maps_type(InferShapeContext& context, const Type& filter) {
@@ -102,16 +198,60 @@ void set_images_gradient(GradOpMaker& g, const Var& maps, const Var& filter) {
   g.set_input_grad("X", view(col2im(view(columns, shape), window, x.shape()), x.shape(), x.lod()));
 }
 
-/// The gradient of the second input of either op is the other op, on the same images.
-void set_other_gradient(GradOpMaker& g, const char* slot, const char* other_op, const char* other_slot) {
-  const Var d = append_op(other_op, {{"X", g.input("X")}, {other_slot, g.output_grad("Out")}},
-                          attributes_of(window_of(g), {"groups", g.attr<int64_t>("groups")}));
-  g.set_input_grad(slot, view(d, g.input(slot).shape(), g.input(slot).lod()));
+Var correlate(const Var& images, const Var& maps, const SlidingWindow& window, int64_t groups) {
+  // `correlate` lays its vectors along a map, and takes the taps of one channel at a time. For small maps, and for one
+  // tap, a product over the whole batch is faster.
+  constexpr int64_t fewest_places = 144;
+  const Dim places = product(window.places);
+  if (window.taps() > 1 && (!places.is_constant() || places.value() >= fewest_places))
+    return append_op("correlate", {{"X", images}, {"Maps", maps}}, attributes_of(window, {"groups", groups}));
+  return matmul(grouped(swap_first_axes(maps), groups), grouped(im2col(images, window), groups), false, true);
+}
+
+void set_gradient(GradOpMaker& g, const char* slot, const Var& elements) {
+  g.set_input_grad(slot, view(elements, g.input(slot).shape(), g.input(slot).lod()));
+}
+
+void infer_fused_convolve(InferShapeContext& context) {
+  const Type maps = maps_type(context, context.input("Filter"));
+  for (const std::string slot : {"Scale", "Shift", "Addend", "Alpha"}) {
+    if (!context.has_input(slot)) continue;
+    context.require_same_dtype(maps, context.input(slot));
+    context.require_same_shape(context.input(slot).shape, slot == "Addend" ? maps.shape : Shape{maps.dim(1)},
+                               slot + " and the maps");
+  }
+  const auto activation = context.choice<Activation>("activation");
+  const auto& constants = context.attr<Reals>("constants");
+  const size_t count = activation == Activation::gate ? 4 : activation == Activation::clip ? 2 : 0;
+  require(constants.size() == count, "its activation takes {} constants, not {}", count, constants.size());
+  require(count == 0 || constants[0] <= constants[1], "the lower bound must not be above the upper");
+  require(context.has_input("Alpha") == (activation == Activation::leak), "a leak, and nothing else, needs Alpha");
+  context.set_output("Out", maps);
+}
+
+void expand_fused_convolve(Expansion& e) {
+  const auto& [scales, shifts, addend, alpha, activation, constants] = finishing_of(e);
+  Var x = apply_filters(e.input("X"), e.input("Filter"), window_of(e), e.attr<int64_t>("groups"));
+  if (scales) x = elementwise_mul(x, scales, 1);
+  if (shifts) x = elementwise_add(x, shifts, 1);
+  if (addend) x = x + view(addend, x.shape());
+  if (activation == "clip") x = clip(x, constants[0], constants[1]);
+  if (activation == "gate") x = x * clip(scale(x, constants[2], constants[3]), constants[0], constants[1]);
+  e.set_output("Out", alpha ? where(x > 0, x, elementwise_mul(x, alpha, 1)) : x);
 }
 
 OpSchema convolution_schema(const char* type, const char* summary, const char* example) {
   return window_schema(OpSchema(type, summary).example(example).input("X", "[batch, channels, height, width].", floats))
       .attr("groups", 1);
+}
+
+OpSchema filtering_schema(const char* type, const char* summary, const char* example) {
+  return with_float_kernels(convolution_schema(type, summary, example)
+                                .input("Filter", "[filters, channels / groups, height, width].", floats)
+                                .cost([](const OpView& op, Cost& cost) {
+                                  cost.operations = op.output("Out").numel() * op.input("Filter").numel(1, 4) * 2;
+                                }),
+                            [](const KernelContext& k, const auto& machine) { convolve_kernel(k, machine); });
 }
 
 }  // namespace
@@ -125,27 +265,70 @@ void require_filters(Requirements& needs, const Type& images, const Type& filter
 }
 
 OpSchema convolve_op() {
+  return filtering_schema("convolve",
+                          "The product of filters with what `im2col` gives, without making that. `conv2d` runs on it.",
+                          "x = [[[[1, 2, 3]]]]; w = [[[[1, 10]]]]; convolve(x, w, kernels=[1, 2], places=[1, 3]) -> "
+                          "[[[[21, 32, 3]]]]")
+      .infer([](InferShapeContext& context) { context.set_output("Out", maps_type(context, context.input("Filter"))); })
+      .gradient([](GradOpMaker& g) {
+        set_gradient(g, "Filter",
+                     correlate(g.input("X"), g.output_grad("Out"), window_of(g), g.attr<int64_t>("groups")));
+        set_images_gradient(g, g.output_grad("Out"), g.input("Filter"));
+      })
+      .lower([](Lowering& lowering) { lowering.params = lower_convolve(lowering); });
+}
+
+OpSchema fused_convolve_op() {
+  constexpr SlotOptions optional{.types = float_types, .optional = true};
+  return filtering_schema(
+             "fused_convolve",
+             "An activation of `convolve` * Scale + Shift + Addend, worked out before the sums are stored.",
+             "x = [[[[1, 2]]]]; w = [[[[3]]]]; s = [2]; fused_convolve(x, w, s, kernels=[1, 1], "
+             "places=[1, 2], activation=\"clip\", constants=[0, 10]) -> [[[[6, 10]]]]")
+      .input("Scale", "One for each filter, as are Shift and Alpha.", optional)
+      .input("Shift", "", optional)
+      .input("Addend", "Has the shape of Out.", optional)
+      .input("Alpha", "", optional)
+      .choice(
+          "activation", {"none", "clip", "leak", "gate"},
+          "Of y: y itself; clip(y, low, high); y if it is positive, otherwise Alpha * y; or y * clip(a * y + b, low, "
+          "high).")
+      .attr("constants", Reals{}, "Those of low, high, a and b that the activation has.")
+      .infer(infer_fused_convolve)
+      .differentiate_as(expand_fused_convolve)
+      .lower([](Lowering& lowering) {
+        WindowParams p = lower_convolve(lowering);
+        p.activation = lowering.choice<Activation>("activation");
+        std::ranges::copy(lowering.attr<Reals>("constants"), p.constants.begin());
+        lowering.params = std::move(p);
+      });
+}
+
+OpSchema fold_windows_op() {
   return with_float_kernels(
-      convolution_schema(
-          "convolve", "The product of filters with what `im2col` gives, without making that. `conv2d` runs on it.",
-          "x = [[[[1, 2, 3]]]]; w = [[[[1, 10]]]]; convolve(x, w, kernels=[1, 2], places=[1, 3]) -> [[[[21, 32, 3]]]]")
-          .input("Filter", "[filters, channels / groups, height, width].", floats)
+      window_schema(
+          OpSchema("fold_windows", "Folds the pixels that a window covers in each channel. `pool2d` runs on it.")
+              .example("x = [[[[1, 2, 3]]]]; fold_windows(x, kernels=[1, 2], places=[1, 3]) -> [[[[3, 5, 3]]]]")
+              .input("X", "[batch, channels, height, width].", floats))
+          .choice("fold", {"sum", "max"}, "Of equal maxima, the first gets the gradient.")
           .infer([](InferShapeContext& context) {
-            context.set_output("Out", maps_type(context, context.input("Filter")));
+            const Type& x = context.input("X");
+            require_images(x);
+            const Shape places = window_of(context).places;
+            context.set_output("Out", {x.dtype, {x.dim(0), x.dim(1), places[0], places[1]}});
           })
-          .cost([](const OpView& op, Cost& cost) {
-            cost.operations = op.output("Out").numel() * op.input("Filter").numel(1, 4) * 2;
-          })
+          .cost([](const OpView& op, Cost& cost) { cost.operations = op.output("Out").numel() * window_of(op).taps(); })
           .gradient([](GradOpMaker& g) {
-            set_other_gradient(g, "Filter", "correlate", "Maps");
-            set_images_gradient(g, g.output_grad("Out"), g.input("Filter"));
+            const bool maximum = g.choice<Fold>("fold") == Fold::max;
+            set_gradient(g, "X", unfold_windows(g.output_grad("Out"), g.input("X"), window_of(g), maximum));
           })
           .lower([](Lowering& lowering) {
-            const Type& out = lowering.output("Out");
-            PaddedBands::lower(lowering, lowering.input("Filter").dim(1),
-                               out.dim(0) * lowering.attr<int64_t>("groups") * PaddedBands::count(out.dim(2)));
+            lowering.sizes = lowering.attr<Shape>("before");
+            lowering.params = WindowParams{window_of(lowering), lowering.choice<Fold>("fold")};
           }),
-      [](const KernelContext& k, const auto& machine) { convolve_kernel(k, machine); });
+      []<class T>(const KernelContext& k, const Machine<T>& machine) {
+        fold_planes<T>(k, machine, k.params<WindowParams>().fold.value_or(Fold::sum), nullptr);
+      });
 }
 
 OpSchema correlate_op() {
@@ -159,22 +342,69 @@ OpSchema correlate_op() {
             cost.operations = op.input("Maps").numel() * op.output("Out").numel(1, 4) * 2;
           })
           .gradient([](GradOpMaker& g) {
-            set_other_gradient(g, "Maps", "convolve", "Filter");
+            set_gradient(g, "Maps",
+                         apply_filters(g.input("X"), g.output_grad("Out"), window_of(g), g.attr<int64_t>("groups")));
             set_images_gradient(g, g.input("Maps"), g.output_grad("Out"));
           })
-          .lower([](Lowering& lowering) { PaddedBands::lower(lowering, 1, lowering.input("X").dim(1)); }),
+          .lower([](Lowering& lowering) {
+            PaddedBands::lower(lowering, 1, lowering.input("X").dim(1));
+            lowering.params = WindowParams{window_of(lowering), {}, lowering.attr<int64_t>("groups")};
+          }),
       [](const KernelContext& k, const auto& machine) { correlate_kernel(k, machine); });
 }
 
 Var apply_filters(const Arg& images, const Var& filter, const SlidingWindow& window, int64_t groups) {
-  // `convolve` lays its vectors along rows. For short rows, and where there is no copy to save, one product over the
-  // whole batch is faster.
-  constexpr int64_t shortest_row = 12;
-  const Dim across = window.places[1];
-  if (window.taps() > 1 && (!across.is_constant() || across.value() >= shortest_row))
+  // `convolve` lays its vectors along a map. If that is tiny, one product over the whole batch is faster.
+  constexpr int64_t fewest_places = 8;
+  const Dim places = product(window.places);
+  if (!places.is_constant() || places.value() >= fewest_places || (groups > 1 && filter.dim(1) == 1))
     return append_op("convolve", {{"X", images}, {"Filter", filter}}, attributes_of(window, {"groups", groups}));
+  const bool sees_whole_image = places == 1 && window.before == Shape{0, 0} && window.dilations == Ints{1, 1} &&
+                                images.dim(2) == window.size[0] && images.dim(3) == window.size[1];
+  if (sees_whole_image && groups == 1)
+    return view(matmul(grouped(images, 1), grouped(filter, 1), false, true), {images.dim(0), filter.dim(0), 1, 1});
   const Var out = matmul(grouped(filter, groups), grouped(im2col(images, window), groups));
-  return swap_first_axes(view(out, {filter.dim(0), images.dim(0), window.places[0], across}));
+  return swap_first_axes(view(out, {filter.dim(0), images.dim(0), window.places[0], window.places[1]}));
+}
+
+Var fold_windows(const Arg& images, const SlidingWindow& window, bool maximum) {
+  return unary("fold_windows", images, attributes_of(window, {"fold", maximum ? "max" : "sum"}));
+}
+
+Var unfold_windows(const Var& gradient, const Var& images, const SlidingWindow& window, bool maximum) {
+  const Shape planes{images.dim(0) * images.dim(1), 1, images.dim(2), images.dim(3)};
+  const Var d = view(gradient, {1, planes[0], window.places[0], window.places[1]});
+  const Var seen = im2col(view(images, planes), window, -std::numeric_limits<double>::infinity());
+  return col2im(maximum ? to_first_maximum(d, seen, 0) : broadcast_to(d, seen.shape()), window, planes);
+}
+
+Var to_first_maximum(const Var& gradient, const Var& values, int axis) {
+  Shape along(values.rank(), 1);
+  along[axis] = values.dim(axis);
+  return where(equal(view(arange(Builder(values), along[axis]), along), arg_max(values, axis, true)), gradient, 0);
+}
+
+FinishingSteps finishing_of(const OpVars& convolution) {
+  if (convolution.op().type() == "convolve") return {};
+  return {convolution.input("Scale"),
+          convolution.input("Shift"),
+          convolution.input("Addend"),
+          convolution.input("Alpha"),
+          convolution.attr<std::string>("activation"),
+          convolution.attr<Reals>("constants")};
+}
+
+Var convolve_and_finish(const OpVars& convolution, const FinishingSteps& steps) {
+  Attributes attributes = attributes_of(window_of(convolution), {"groups", convolution.attr<int64_t>("groups")});
+  attributes.insert(attributes.end(), {{"activation", steps.activation}, {"constants", steps.constants}});
+  return append_op("fused_convolve",
+                   {{"X", convolution.input("X")},
+                    {"Filter", convolution.input("Filter")},
+                    {"Scale", steps.scale},
+                    {"Shift", steps.shift},
+                    {"Addend", steps.addend},
+                    {"Alpha", steps.alpha}},
+                   attributes);
 }
 
 }  // namespace lodc

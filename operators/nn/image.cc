@@ -90,7 +90,6 @@ OpSchema conv2d_op() {
       .expand(expand_conv2d);
 }
 
-/// The values of each window, along one axis of a tensor.
 class PoolWindows {
  public:
   PoolWindows(const OpVars& op, Requirements& needs)
@@ -114,36 +113,27 @@ class PoolWindows {
   }
 
   Var pooled() const {
-    const Var out = maximum_ ? reduce_max(values(), {axis()}) : reduce_sum(values(), {axis()}) / counts();
-    return view(out, {x_.dim(0), x_.dim(1), window_.places[0], window_.places[1]}, x_.lod());
+    const Var folded = !global_   ? fold_windows(x_, window_, maximum_)
+                       : maximum_ ? reduce_max(planes(), {1})
+                                  : reduce_sum(planes(), {1});
+    return view(maximum_ ? folded : folded / counts(), {x_.dim(0), x_.dim(1), window_.places[0], window_.places[1]},
+                x_.lod());
   }
 
-  /// A maximum's gradient goes to its first place alone, where that of `reduce_max` would go to each tie.
   Var gradient(const Var& incoming) const {
-    const Var seen = values();
-    Shape one_tap = seen.shape();
-    one_tap[axis()] = 1;
-    Shape taps(seen.rank(), 1);
-    taps[axis()] = seen.dim(axis());
-    const Var d = view(incoming, one_tap);
-    const Var spread =
-        maximum_ ? where(equal(view(arange(Builder(x_), product(taps)), taps), arg_max(seen, axis(), true)), d, 0)
-                 : broadcast_to(d / counts(), seen.shape());
-    return view(global_ ? spread : col2im(spread, window_, planes()), x_.shape(), x_.lod());
+    const Var d = view(incoming, global_ ? Shape{planes().dim(0), 1} : incoming.shape());
+    const Var spread = !global_   ? unfold_windows(maximum_ ? d : d / counts(), x_, window_, maximum_)
+                       : maximum_ ? to_first_maximum(d, planes(), 1)
+                                  : broadcast_to(d / counts(), planes().shape());
+    return view(spread, x_.shape(), x_.lod());
   }
 
  private:
-  int axis() const { return global_ ? 1 : 0; }
-  Shape planes() const { return {x_.dim(0) * x_.dim(1), 1, x_.dim(2), x_.dim(3)}; }
-
-  Var values() const {
-    if (global_) return view(x_, {x_.dim(0) * x_.dim(1), x_.dim(2) * x_.dim(3)});
-    return im2col(view(x_, planes()), window_, maximum_ ? -std::numeric_limits<double>::infinity() : 0);
-  }
+  Var planes() const { return view(x_, {x_.dim(0) * x_.dim(1), x_.dim(2) * x_.dim(3)}); }
 
   Var counts() const {
     if (!uneven_) return extent(Builder(x_), global_ ? x_.dim(2) * x_.dim(3) : window_.taps(), x_.dtype());
-    return reduce_sum(im2col(fill_constant(Builder(x_), {1, 1, x_.dim(2), x_.dim(3)}, x_.dtype(), 1), window_), {0});
+    return fold_windows(fill_constant(Builder(x_), {1, 1, x_.dim(2), x_.dim(3)}, x_.dtype(), 1), window_, false);
   }
 
   Var x_;

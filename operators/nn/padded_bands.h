@@ -1,7 +1,7 @@
 #pragma once
 
-// Convolution pads the pixels for a band of rows of its result at a time, which then stay in cache. Along each axis
-// they are dealt into one phase for each step of the stride, so that every tap reads neighbouring pixels of one phase.
+// Convolution pads the pixels for a band of rows of its result at a time, which then stay in cache. There is a copy for
+// each tap across, and for each step of the stride down, so that every tap reads one run of pixels for the whole band.
 
 #include "lodc/operators/kernels/convolution.h"
 #include "lodc/operators/nn/window_support.h"
@@ -11,86 +11,90 @@ namespace lodc {
 /// For a call whose first input is the images.
 class PaddedBands {
  public:
-  static constexpr int64_t band_rows = 16;
-
-  static Dim count(Dim rows) { return (rows + (band_rows - 1)) / band_rows; }
-
-  /// Asks for room for each of the threads that share `tasks` to pad so many channels.
-  static void lower(Lowering& lowering, Dim channels, Dim tasks) {
+  /// Asks for room for each of `workers` threads to pad so many channels.
+  static void lower(Lowering& lowering, Dim channels, Dim workers) {
     constexpr int64_t most_workers = 64;  // the room is settled before the thread count is
+    constexpr int64_t cached = 64 << 10;
+    constexpr int64_t fewest_places = 192;
     const SlidingWindow window = window_of(lowering);
-    const Dim pitch = window.places[1] + halo(window, 1);
-    const Dim phase = (min(window.places[0], band_rows) + halo(window, 0)) * pitch;
-    const Dim slot = channels * phases(window, 0) * phases(window, 1) * phase + kernels::max_lanes;
-    const Dim workers = min(tasks, most_workers);
-    lowering.sizes = {window.before[0], window.before[1], window.places[0], window.places[1], channels, phase, slot,
+    const Type& x = lowering.input("X");
+    const bool in_place = window.is_one_pixel() && window.places == Shape{x.dim(2), x.dim(3)};
+    const Dim width = max(window.places[1], 1);
+    const Dim copies = channels * phases(window) * window.size[1];
+    const Dim rows = min(window.places[0], max(cached / copies / width - halo(window), fewest_places / width + 2));
+    const Dim copy = in_place ? 0 : whole_vectors((rows + halo(window)) * width);
+    workers = in_place ? most_workers : min(workers, most_workers);
+    lowering.sizes = {window.before[0], window.before[1], window.places[0], window.places[1], channels, rows, copy,
                       workers};
     lowering.scratch_bytes =
-        channels * window.taps() * sizeof(int64_t) + workers * slot * size_of(lowering.input("X").dtype);
-    lowering.params = window;
+        whole_vectors(channels * window.taps()) * sizeof(int64_t) + workers * copies * copy * size_of(x.dtype);
   }
 
-  explicit PaddedBands(const KernelContext& k)
+  PaddedBands(const KernelContext& k, const SlidingWindow& window)
       : k_(k),
-        window_(k.params<SlidingWindow>()),
-        across_(phase_slide(1, 0, k.size(columns_size))),
+        window_(window),
+        places_(k.size(rows_size) * k.size(columns_size)),
+        copy_(k.size(copy_size)),
+        channel_(copy_ == 0 ? places_ : phases(window) * window.size[1] * copy_),
         taps_(k.scratch<int64_t>()),
-        depth_(k.size(channels_size) * window_.taps()) {
-    const int64_t phase = k.size(phase_size);
-    for (int64_t tap = 0; tap < std::min(depth_, window_.taps()); ++tap) {
-      const auto down = std::div(tap / window_.size[1] * window_.dilations[0], window_.strides[0]);
-      const auto across = std::div(tap % window_.size[1] * window_.dilations[1], window_.strides[1]);
-      taps_[tap] = (down.rem * across_.window + across.rem) * phase + down.quot * across_.places + across.quot;
+        depth_(k.size(channels_size) * window.taps()) {
+    for (int64_t tap = 0; tap < std::min(depth_, window.taps()); ++tap) {
+      const auto down = std::div(tap / window.size[1] * window.dilations[0], window.strides[0]);
+      taps_[tap] = (down.rem * window.size[1] + tap % window.size[1]) * copy_ + down.quot * k.size(columns_size);
     }
-    const int64_t channel_size = phases(window_, 0) * across_.window * phase;
-    for (int64_t tap = window_.taps(); tap < depth_; ++tap) taps_[tap] = taps_[tap - window_.taps()] + channel_size;
+    for (int64_t tap = window.taps(); tap < depth_; ++tap) taps_[tap] = taps_[tap - window.taps()] + channel_;
   }
 
-  /// Calls `body(task, room)` on the threads.
+  /// The most threads that there is room for.
+  int workers() const { return static_cast<int>(k_.size(workers_size)); }
+  /// A map is cut between so many lines of places: its rows, or if nothing is padded its vectors.
+  int64_t lines() const { return (places_ + line() - 1) / line(); }
+
+  /// Calls `body(patches, first place)` on bands that cover the lines from `begin` up to `end`. The channels are those
+  /// from `plane` on, which is counted over all the images.
   template <class T, class Body>
-  void for_each_task(const Machine<T>& machine, int64_t tasks, int64_t multiplications, const Body& body) const {
-    const int64_t workers = k_.size(workers_size);
-    machine.parallel_for(workers, k_.input(0).numel() + multiplications / 8, [&](int64_t begin, int64_t end) {
-      T* room = reinterpret_cast<T*>(taps_ + depth_) + begin * k_.size(slot_size);
-      for (int64_t task = tasks * begin / workers; task < tasks * end / workers; ++task) body(task, room);
-    });
-  }
-
-  /// Pads the channels from `plane` on, which is counted over all the images, for the band that starts at `row`.
-  template <class T>
-  kernels::Patches<T> pad(const Machine<T>& machine, int64_t plane, int64_t row, T* room) const {
-    const int64_t rows = std::min(band_rows, k_.size(rows_size) - row);
-    const kernels::Slide down = phase_slide(0, row, rows);
-    const auto& loops = kernels::copy_kernels<T>(machine.device == Device::cpu);
-    for (int64_t c = 0; c < k_.size(channels_size); ++c) {
-      kernels::im2col(loops, k_.input(0).data<T>() + (plane + c) * down.size * across_.size, down, across_, T{0},
-                      k_.size(phase_size), room + taps_[c * window_.taps()]);
+  void for_each_band(const Machine<T>& machine, int64_t worker, int64_t plane, int64_t begin, int64_t end,
+                     const Body& body) const {
+    const Operand x = k_.input(0);
+    const T* pixels = x.data<T>() + plane * x.numel(2, 4);
+    if (copy_ == 0) {
+      const int64_t first = begin * line();
+      return body(kernels::Patches<T>{pixels + first, taps_, depth_, std::min(end * line(), places_) - first}, first);
     }
-    return {room, across_.places, taps_, depth_, rows, k_.size(columns_size)};
+    const int64_t channels = k_.size(channels_size);
+    T* room = reinterpret_cast<T*>(taps_ + whole_vectors(depth_)) + worker * channels * channel_;
+    const kernels::Slide across = slide_of(k_, window_, 1, x.dim(3), line());
+    kernels::for_each_run(end - begin, k_.size(band_size), [&](int64_t row, int64_t rows) {
+      // A window whose taps are the phases of the stride.
+      kernels::Slide down = slide_of(k_, window_, 0, x.dim(2), rows + halo(window_));
+      down.window = phases(window_);
+      down.dilation = 1;
+      down.before -= (begin + row) * down.stride;
+      kernels::im2col(kernels::copy_kernels<T>(machine.device == Device::cpu), pixels, channels, down, across, T{0},
+                      copy_, room);
+      body(kernels::Patches<T>{room, taps_, depth_, rows * line()}, (begin + row) * line());
+    });
   }
 
  private:
   /// After the two of `before`.
-  enum Size { rows_size = 2, columns_size, channels_size, phase_size, slot_size, workers_size };
+  enum Size { rows_size = 2, columns_size, channels_size, band_size, copy_size, workers_size };
 
-  static int64_t phases(const SlidingWindow& window, int axis) {
-    return std::min(window.strides[axis], window.reach(axis));
+  template <class Count>
+  static Count whole_vectors(Count count) {
+    return (count + (kernels::max_lanes - 1)) / kernels::max_lanes * kernels::max_lanes;
   }
-  /// How many more pixels than places a phase has.
-  static int64_t halo(const SlidingWindow& window, int axis) { return (window.reach(axis) - 1) / window.strides[axis]; }
+  static int64_t phases(const SlidingWindow& window) { return std::min(window.strides[0], window.reach(0)); }
+  /// How many more rows than places a copy has.
+  static int64_t halo(const SlidingWindow& window) { return (window.reach(0) - 1) / window.strides[0]; }
 
-  /// A window whose taps are the phases.
-  kernels::Slide phase_slide(int axis, int64_t first, int64_t places) const {
-    kernels::Slide slide = slide_of(k_, window_, axis, k_.input(0).dim(2 + axis), places + halo(window_, axis));
-    slide.window = phases(window_, axis);
-    slide.dilation = 1;
-    slide.before -= first * slide.stride;
-    return slide;
-  }
+  int64_t line() const { return copy_ == 0 ? kernels::max_lanes : k_.size(columns_size); }
 
   const KernelContext& k_;
   const SlidingWindow& window_;
-  kernels::Slide across_;
+  int64_t places_;
+  /// How far apart the copies are, or 0 if the image is read where it lies; and how far apart the channels are.
+  int64_t copy_, channel_;
   int64_t* taps_;
   int64_t depth_;
 };

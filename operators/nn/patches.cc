@@ -60,7 +60,7 @@ OpSchema im2col_op() {
         const auto& loops = kernels::copy_kernels<T>(machine.device == Device::cpu);
         for_each_plane(k, machine, k.input(0), k.output(0),
                        [&](int64_t plane, int64_t taps, int64_t stride, const auto& down, const auto& across) {
-                         kernels::im2col(loops, images + plane, down, across, fill, stride, columns + taps);
+                         kernels::im2col(loops, images + plane, 1, down, across, fill, stride, columns + taps);
                        });
       });
 }
@@ -155,7 +155,10 @@ void SlidingWindow::check() const {
   require(before.size() == 2 && places.size() == 2, "before and places must each have two entries");
 }
 
-std::vector<OpSchema> patch_ops() { return {im2col_op(), col2im_op(), convolve_op(), correlate_op(), grid_cells_op()}; }
+std::vector<OpSchema> patch_ops() {
+  return {im2col_op(),    col2im_op(),       convolve_op(),  fused_convolve_op(),
+          correlate_op(), fold_windows_op(), grid_cells_op()};
+}
 
 Var im2col(const Arg& images, const SlidingWindow& window, double fill) {
   return unary("im2col", images, attributes_of(window, {"fill", fill}));

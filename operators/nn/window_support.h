@@ -43,8 +43,15 @@ inline kernels::Slide slide_of(const KernelContext& k, const SlidingWindow& wind
   return {window.size[axis], window.strides[axis], window.dilations[axis], before, size, places};
 }
 
+/// The elements of the gradient of the images, given that of `fold_windows`.
+Var unfold_windows(const Var& gradient, const Var& images, const SlidingWindow& window, bool maximum);
+/// A maximum's gradient goes to its first place along the axis alone, where that of `reduce_max` would go to each tie.
+Var to_first_maximum(const Var& gradient, const Var& values, int axis);
+
 /// Listed with `patch_ops`.
 OpSchema convolve_op();
+OpSchema fused_convolve_op();
 OpSchema correlate_op();
+OpSchema fold_windows_op();
 
 }  // namespace lodc

@@ -13,7 +13,8 @@ void isolate_outputs(Program& program);
 /// they can be made in place.
 void schedule(Program& program);
 
-/// For each op, whether it leads to a packed matrix that stays the same until the Scope changes.
+/// For each op, whether it leads from parameters to a packed matrix, or a small value, that stays the same until the
+/// Scope changes.
 std::vector<bool> prepared_ops(const Program& program);
 
 struct LowerOptions {

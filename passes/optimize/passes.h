@@ -16,6 +16,8 @@ void simplify(Program& program);
 void fold_constants(Program& program);
 /// Keeps one of each set of ops with the same type, inputs and attributes.
 void merge_common_subexpressions(Program& program);
+/// Joins a convolution to the scales, shifts, sum and activation that alone read it.
+void fuse_convolutions(Program& program);
 /// Moves out of each scan the products that need no state and the sums that give weight gradients, so that each is one
 /// large product, and drops the scan's unused inputs and results.
 void hoist_from_scans(Program& program);

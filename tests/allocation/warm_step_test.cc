@@ -86,5 +86,26 @@ TEST_CASE("a warm step allocates nothing, whatever the batch's shape") {
   CHECK(passes_run == 0);
 }
 
+TEST_CASE("a warm step on images allocates nothing, whatever their size") {
+  const bool training = GENERATE(true, false);
+  Program program;
+  const Var images = Builder(program).data("images", f32, {3, Dim::symbol("height"), Dim::symbol("width")});
+  const Var wide = hard_swish(batch_norm(conv2d(images, 16, {3, 3}, {.strides = {2, 2}})));
+  const Var deep = conv2d(max_pool2d(wide, {2, 2}), 16, {3, 3}, {.paddings = {1, 1}, .groups = 16});
+  const Var loss = mean(conv2d(avg_pool2d(conv2d(deep, 64, {1, 1})), 2, {1, 1}));
+  Adam().minimize(loss);
+  Scope scope;
+  Executor step(compile(program, {.fetch = {loss}, .inference = !training}), scope, {.threads = 2});
+  std::mt19937 random(1);
+  std::vector<TensorMap> batches;
+  for (const Dims& dims : {Dims{4, 3, 90, 90}, Dims{1, 3, 9, 70}, Dims{3, 3, 64, 21}})
+    batches.push_back({{"images", random_tensor(random, f32, dims)}});
+  step.run(batches.front());
+  allocations = 0;
+  for (const TensorMap& feeds : batches) step.run(feeds);
+  const int64_t warm = allocations;
+  CHECK(warm == 0);
+}
+
 }  // namespace
 }  // namespace lodc::test

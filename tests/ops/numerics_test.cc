@@ -145,6 +145,44 @@ TEST_CASE("vector convolution agrees with plain loops") {
   }
 }
 
+TEST_CASE("vector convolution agrees with plain loops on maps and banks of any size") {
+  std::mt19937 random(6);
+  const auto check = [&](const char* text, const Dims& images, const Dims& filters) {
+    LoDTensor weights = random_tensor(random, f32, filters);
+    for (float& value : weights.mutable_values<float>()) value /= 16;  // so that the sums are near 1
+    check_on_each_target(text, random_tensor(random, f32, images), weights);
+  };
+  for (const int64_t width : {1, 5, 16, 17, 35, 70}) {
+    check("conv2d(x, y)", {1, 3, 1, width}, {width % 16 + 1, 3, 1, 1});
+    check("conv2d(x, y, paddings=[1, 2], dilations=[1, 2])", {2, 2, 3, width}, {8, 2, 3, 3});
+    for (const char* text :
+         {"conv2d(x, y, groups=5, paddings=[2, 2])", "conv2d(x, y, groups=5, paddings=[2, 3], strides=[2, 1])",
+          "conv2d(x, y, groups=5, paddings=[4, 2], strides=[1, 2], dilations=[2, 1])",
+          "conv2d(x, y, groups=5, paddings=[2, 2], strides=[3, 3])"})
+      check(text, {2, 5, 6, width}, {5, 1, 5, 5});
+  }
+  // Several runs of taps, packed strips, and threads that share filters, vectors, rows and channels.
+  check("conv2d(x, y)", {1, 260, 3, 7}, {67, 260, 1, 1});
+  check("conv2d(x, y)", {1, 24, 21, 25}, {50, 24, 1, 1});
+  check("conv2d(x, y, paddings=[1, 1], groups=2)", {3, 32, 9, 9}, {20, 16, 3, 3});
+  check("conv2d(x, y, paddings=[2, 2], groups=9)", {1, 9, 41, 30}, {9, 1, 5, 5});
+  check("conv2d(x, y, paddings=[2, 2], groups=70)", {1, 70, 3, 50}, {70, 1, 5, 5});
+}
+
+TEST_CASE("vector pooling agrees with plain loops, and keeps NaN") {
+  std::mt19937 random(7);
+  for (const int64_t width : {3, 17, 32, 67}) {
+    LoDTensor x = random_tensor(random, f32, {2, 3, 7, width});
+    x.mutable_values<float>()[40] = std::numeric_limits<float>::quiet_NaN();
+    for (const char* type : {"max", "avg"}) {
+      for (const int stride : {1, 2, 3})
+        check_on_each_target(
+            fmt::format("pool2d(x, pooling_type={0}, ksize=[3, 3], paddings=[1, 1], strides=[{1}, {1}])", type, stride),
+            x);
+    }
+  }
+}
+
 TEST_CASE("long sums do not drift") {
   constexpr int64_t rows = 300'000;
   const LoDTensor x = LoDTensor::from(std::vector<float>(2 * rows, 0.1F), {rows, 2}, {{0, rows}});

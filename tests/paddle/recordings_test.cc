@@ -59,7 +59,7 @@ class Recording {
     LoadOptions options;
     if (about_.value("pinned", false)) {
       for (const auto& [name, feed] : read("feed", batch))
-        options.shapes[name] = feed.dims();
+        options.shapes[name] = {feed.dims().begin(), feed.dims().end()};
     }
     return load_model(folder_ / about_["model"].get<std::string>(), options);
   }

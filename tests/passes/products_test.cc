@@ -64,6 +64,87 @@ TEST_CASE("the gradient of a max pool multiplies only what the pool picked") {
   CHECK(call_types(*compile(serving))[1] == "packed_matmul");  // with no epilogue
 }
 
+/// The calls of every run, without those that prepare values.
+std::vector<std::string> steady_calls(const Plan& plan) {
+  const std::vector<std::string> all = call_types(plan);
+  return {all.begin() + plan.stages.front().first_call, all.end()};
+}
+
+/// Images, and parameters for the ops that follow a convolution of them.
+struct Convolved {
+  Program program;
+  Scope scope;
+  TensorMap feeds;
+
+  explicit Convolved(const std::string& ops)
+      : program(parse_program(R"(
+          feed x: f32[n, 4, h, 4]
+          param w: f32[4, 4, 3, 3]
+          param deep: f32[4, 1, 3, 3]
+          param a: f32[4]
+          param b: f32[4]
+          param one: f32[1]
+          positive = exp(a)
+          y = conv2d(x, w, paddings=[1, 1])
+      )" + ops)) {
+    std::mt19937 random(1);
+    feeds["x"] = random_tensor(random, f32, {4, 4, 5, 4});
+    draw_parameters(random);
+  }
+
+  void draw_parameters(std::mt19937& random) {
+    for (const VarId id : program.arguments(VarKind::parameter)) {
+      Dims dims;
+      for (const Dim dim : program.var(id).type.shape) dims.push_back(dim.value());
+      scope.set(program.var(id).name, random_tensor(random, f32, dims));
+    }
+  }
+};
+
+TEST_CASE("a convolution takes in the scales, shifts, sum and activation that follow it") {
+  const std::string ops =
+      GENERATE("z, m, v = batch_norm(y, a, b, b, positive, is_test=true) out = hard_swish(z)",
+               "z = elementwise_add(y, b, axis=1) out = prelu(z, a, mode=channel)", "out = prelu(y, one)",
+               "out = leaky_relu(y, alpha=0.3)", "z = elementwise_sub(y, b, axis=1) out = hard_sigmoid(z)",
+               "z = scale(y, scale=-2, bias=1, bias_after_scale=false) s = elementwise_add(x, z) out = relu(s)",
+               "d = conv2d(x, deep, groups=4, paddings=[1, 1]) z = elementwise_mul(d, a, axis=1) s = sum([z, x]) out = "
+               "relu6(s)");
+  CAPTURE(ops);
+  Convolved c(ops);
+  run_both_ways(c.program, c.feeds, {"out"}, c.scope);
+  CHECK(std::ranges::count(steady_calls(*compile(c.program, {.fetch = {"out"}})), "fused_convolve") == 1);
+  for (const std::string& type : steady_calls(*compile(c.program, {.fetch = {"out"}})))
+    CHECK((type == "fused_convolve" || type == "fill_constant"));
+}
+
+TEST_CASE("a convolution leaves alone the ops that it cannot apply in their order") {
+  // The batch, the channels and the width are all 4.
+  const std::string ops =
+      GENERATE("out = elementwise_add(y, b)", "out = elementwise_mul(y, b, axis=0)", "out = elementwise_sub(x, y)",
+               "z = relu(y) out = elementwise_add(z, b, axis=1)",
+               "z = elementwise_add(y, x) out = elementwise_mul(z, a, axis=1)",
+               "z = relu(y) out = elementwise_add(z, y)", "out = elementwise_add(y, y)",
+               "out = hard_swish(y, scale=-6)", "z = reshape(y, shape=[-1, 4, 4]) out = elementwise_add(z, b, axis=1)");
+  CAPTURE(ops);
+  const Convolved c(ops);
+  run_both_ways(c.program, c.feeds, {"out"}, c.scope);
+}
+
+TEST_CASE("a fused convolution follows its weights as they change, and trains") {
+  Convolved c("z, m, v = batch_norm(y, a, b, b, positive, is_test=true) s = elementwise_add(z, x) out = hard_swish(s)");
+  Executor serving(compile(c.program, {.fetch = {"out"}}), c.scope);
+  const LoDTensor before = serving.run(c.feeds)[0];
+  std::mt19937 random(2);
+  c.draw_parameters(random);
+  const LoDTensor after = serving.run(c.feeds)[0];
+  CHECK(!difference(after, before).empty());
+  CHECK_CLOSE(after, run_both_ways(c.program, c.feeds, {"out"}, c.scope).at("out"));
+
+  const Var loss = mean(square(Builder(c.program).var("out")));
+  Sgd({.learning_rate = 0.01}).minimize(loss);
+  run_both_ways(c.program, c.feeds, {loss}, c.scope);
+}
+
 TEST_CASE("the gradient of a scan repeats none of its products") {
   const bool is_lstm = GENERATE(true, false);
   Program program;

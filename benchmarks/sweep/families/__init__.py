@@ -17,6 +17,8 @@ SERVES = {
     "while_grad": "while",
     "beam_select": "beam_search",
     "convolve": "conv2d",
+    "fused_convolve": "conv2d",
+    "fold_windows": "pool2d",
     "correlate": "conv2d",
     "take_columns": "take_along_axis",
     "scatter_columns": "take_along_axis",

@@ -36,8 +36,8 @@ def case_conv2d(b):
 
 
 def case_wide_conv2d(b):
-    """Rows long enough for `convolve`. The large batch has several bands, and filters for each size of tile."""
-    x = b.dense(min(b.n_sequences, 3), 4, *((37, 50) if b.large else (5, 26)))
+    """Maps large enough for `correlate`. The large batch has filters for each size of tile."""
+    x = b.dense(min(b.n_sequences, 3), 4, *((37, 50) if b.large else (6, 26)))
     for filters, groups, how in (
         ((13 if b.large else 2, 4, 3, 3), 1, {"paddings": (1, 1, 1, 1)}),
         ((4, 1, 2, 3), 4, {"paddings": (4, 0, 0, 7), "dilations": (3, 2)}),
@@ -53,6 +53,34 @@ def case_wide_conv2d(b):
     maps = b.per_sequence(3, 3, 2)
     want = np.einsum("ncyxij,nmyx->mcij", windows(x.v, (2, 2), paddings=(1, 0, 0, 0))[:, :, :, 1:], maps.v)
     yield Case("correlate(x, m, kernels=[2, 2], places=[3, 2], before=[1, -1])", want, x=x, m=maps)
+
+
+def case_fused_convolve(b):
+    x = b.dense(min(b.n_sequences, 3), 4, *((9, 37) if b.large else (3, 5)))
+    window = f"kernels=[3, 3], before=[1, 1], places={list(x.v.shape[2:])}"
+    s, t, a = (b.values((4,)) for _ in range(3))
+    r = b.values(x.v.shape)
+    for groups in (1, 4):
+        w = b.values((4, 4 // groups, 3, 3)) / 4
+        y = convolved(x.v, w, groups, paddings=(1, 1, 1, 1))
+        z = y * s[:, None, None] + t[:, None, None] + r
+        for inputs, more, want in (
+            ({}, 'activation="clip", constants=[-0.5, 1]', y.clip(-0.5, 1)),
+            ({"s": s, "t": t, "r": r}, 'activation="gate", constants=[0, 1, 0.2, 0.5]', z * (z / 5 + 0.5).clip(0, 1)),
+            ({"s": s, "t": t, "r": r, "a": a}, 'activation="leak"', np.where(z > 0, z, z * a[:, None, None])),
+        ):
+            call = f"fused_convolve({', '.join(['x', 'w', *inputs])}, {window}, groups={groups}, {more})"
+            yield Case(call, want, x=x, w=w, **inputs)
+
+
+def case_fold_windows(b):
+    x = b.dense(min(b.n_sequences, 3), 5, *((9, 70) if b.large else (4, 6)))
+    for strides, dilations in (((1, 1), (1, 2)), ((2, 2), (1, 1)), ((1, 3), (2, 1))):
+        seen = windows(x.v, (2, 3), strides, (1, 0, 2, 2), dilations, fill=np.nan)
+        how = f"kernels=[2, 3], before=[1, 2], strides={list(strides)}, dilations={list(dilations)}"
+        call = f"fold_windows(x, {how}, places={list(seen.shape[2:4])}"
+        yield Case(call + ")", np.nansum(seen, (4, 5)), x=x)
+        yield Case(call + ', fold="max")', np.nan_to_num(seen, nan=-np.inf).max((4, 5)), x=x)
 
 
 def case_pool2d(b):
