@@ -5,11 +5,12 @@ median would often credit lodc with the moments at which a peer's threads suffer
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import workloads as w
 from lodc_side import bench
+from paddle_side import workload_entrants
 from peer_side import Entrant, entrants
 
 HEAT_BATCHES = 4
@@ -52,9 +53,8 @@ def rivals(entrant: Entrant, times: dict[Entrant, float], effort: Effort) -> lis
     return sorted(others, key=times.__getitem__)
 
 
-def run_heats(case: w.Case, peers: Iterable[str], effort: Effort) -> dict[Entrant, float]:
+def run_heats(case: w.Case, field: list[Entrant], effort: Effort) -> dict[Entrant, float]:
     short = replace(case, count=min(case.count, HEAT_BATCHES))
-    field = [entrant for peer in peers for entrant in entrants(peer, case)]
     times: dict[Entrant, float] = {}
     for entrant in sorted(field, key=lambda entrant: -entrant.threads):
         wide = [ms for other, ms in times.items() if (other.peer, other.form) == (entrant.peer, entrant.form)]
@@ -77,15 +77,15 @@ def finalists(heats: dict[Entrant, float], effort: Effort) -> list[Entrant]:
     return sorted(filter(qualifies, heats), key=heats.__getitem__)
 
 
-def contest(case: w.Case, peers: Iterable[str], effort: Effort) -> Result | None:
-    """None if none of those peers can run the case."""
-    heats = run_heats(case, peers, effort)
+def race(case: w.Case, field: list[Entrant], time_lodc: Callable[[], float], effort: Effort) -> Result | None:
+    """None if the field is empty."""
+    heats = run_heats(case, field, effort)
     if not heats:
         return None
     rounds: dict[Entrant, list[float]] = {entrant: [] for entrant in finalists(heats, effort)}
     ours = []
     for _ in range(effort.rounds):
-        ours.append(bench(case, "--seconds", effort.seconds, "--passes", 1)["ms"])
+        ours.append(time_lodc())
         for entrant, times in rounds.items():
             times.append(entrant.milliseconds(case, effort.seconds, passes=1))
     result = Result(
@@ -100,3 +100,9 @@ def contest(case: w.Case, peers: Iterable[str], effort: Effort) -> Result | None
         result.peers[entrant.peer], result.winners[entrant.peer] = min(rounds[entrant]), str(entrant)
     print(f"{case.name} {case.mode}: {result.ratio:.2f}× {result.winners[result.best_peer]}", file=sys.stderr)
     return result
+
+
+def contest(case: w.Case, peers: Iterable[str], effort: Effort) -> Result | None:
+    """On a workload. None if none of those peers can run the case."""
+    field = [each for peer in peers for each in (workload_entrants(case) if peer == "paddle" else entrants(peer, case))]
+    return race(case, field, lambda: bench(case, "--seconds", effort.seconds, "--passes", 1)["ms"], effort)

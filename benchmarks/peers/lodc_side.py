@@ -1,5 +1,6 @@
 """Runs lodc's programs on the batches that the peers get."""
 
+import functools
 import json
 import os
 import subprocess
@@ -8,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import workloads as w
+from dialogue import Dialogue
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
-PROGRAMS = Path(os.environ.get("LODC_PROGRAMS", BUILD / "bin"))
+PROGRAMS = Path(os.environ.get("LODC_PROGRAMS") or BUILD / "bin")
 CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -18,6 +20,14 @@ def output_of(*command: object, env: dict[str, str] | None = None) -> str:
     return subprocess.run(
         [str(part) for part in command], check=True, stdout=subprocess.PIPE, text=True, env=env
     ).stdout
+
+
+@functools.cache
+def timer() -> Dialogue:
+    """lodc-sweep-timer, which times the whole of `Executor::run` under default options."""
+    # The allocator's settings are for the peers alone.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+    return Dialogue([PROGRAMS / "lodc-sweep-timer"], environment)
 
 
 def bench(case: w.Case, *flags: object) -> dict[str, Any]:

@@ -1,20 +1,18 @@
 """Starts the peers' processes, one for each peer, number of cores and instruction set, and puts questions to them."""
 
-import atexit
 import functools
-import json
 import os
-import subprocess
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import workloads as w
+from dialogue import Dialogue
 from forms import Form
 from lodc_side import BUILD, CORES, PROGRAMS
 
-PEERS = {"torch": "PyTorch", "jax": "JAX", "ort": "ONNX Runtime"}
+PEERS = {"torch": "PyTorch", "jax": "JAX", "ort": "ONNX Runtime", "paddle": "Paddle"}
 # Keeps glibc from handing large blocks back to the system, which would cost the peers page faults at every step.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
 AVX2 = {
@@ -25,8 +23,16 @@ AVX2 = {
 }
 
 
+def on_cores(count: int, *command: object) -> list[object]:
+    return ["taskset", "-c", ",".join(map(str, CORES[:count])), *command]
+
+
+def thread_counts(case: w.Case) -> list[int]:
+    return sorted({1, case.threads or len(CORES)}, reverse=True)
+
+
 @functools.cache
-def process(peer: str, threads: int, avx2: bool) -> subprocess.Popen[str]:
+def process(peer: str, threads: int, avx2: bool) -> Dialogue:
     # Compilers build the number of cores into their code, so each process has a cache of its own.
     cache = BUILD / "peer-cache" / f"{peer}-{threads}{'-avx2' * avx2}"
     cache.mkdir(parents=True, exist_ok=True)
@@ -34,23 +40,14 @@ def process(peer: str, threads: int, avx2: bool) -> subprocess.Popen[str]:
     # ONNX Runtime has no setting for its instruction set.
     limits = {"LD_PRELOAD": str(PROGRAMS / "libhide-avx512.so")} if peer == "ort" else AVX2
     script = Path(__file__).with_name(f"{peer}_peer.py")
-    started = subprocess.Popen(
-        # JAX has no setting for threads, so every peer takes the cores that it is allowed.
-        ["taskset", "-c", ",".join(map(str, CORES[:threads])), sys.executable, script],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-        env={**os.environ, **ALLOCATOR, **caches, **(limits if avx2 else {})},
+    # JAX has no setting for threads, so every peer takes the cores that it is allowed.
+    return Dialogue(
+        on_cores(threads, sys.executable, script), os.environ | ALLOCATOR | caches | (limits if avx2 else {})
     )
-    atexit.register(started.terminate)
-    return started
 
 
 def ask(peer: str, threads: int, case: w.Case, **request: object) -> Any:
-    worker = process(peer, threads, case.avx2)
-    assert worker.stdin and worker.stdout
-    print(json.dumps(request | {"case": asdict(case)}), file=worker.stdin, flush=True)
-    return json.loads(worker.stdout.readline() or sys.exit(f"{PEERS[peer]} failed on {case}, {request}"))
+    return process(peer, threads, case.avx2).ask(case=asdict(case), **request)
 
 
 @dataclass(frozen=True)
@@ -71,6 +68,6 @@ class Entrant:
 
 def entrants(peer: str, case: w.Case) -> list[Entrant]:
     """Every form on every core, and then every form on one."""
-    counts = sorted({1, case.threads or len(CORES)}, reverse=True)
+    counts = thread_counts(case)
     forms = ask(peer, counts[0], case, ask="forms")
     return [Entrant(peer, threads, Form(*form)) for threads in counts for form in forms]

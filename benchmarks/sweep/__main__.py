@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
+from lodc_side import BUILD
 from peer_side import ALLOCATOR
 
 from . import peer, report
@@ -18,8 +19,6 @@ from .families import FAMILIES, UNTIMED
 from .timer import Timer
 from .timing import seconds_per_call
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
-PROGRAMS = Path(os.environ.get("LODC_PROGRAMS") or BUILD / "bin")
 # A ratio within this factor of its limit, on either side, is measured three times.
 CLOSE = 1.4
 
@@ -94,7 +93,7 @@ def main() -> int:
     if not ALLOCATOR.items() <= os.environ.items():  # glibc reads them only at the start
         os.execve(sys.executable, sys.orig_argv, os.environ | ALLOCATOR)
     with tempfile.TemporaryDirectory() as folder:
-        return sweep(Timer(PROGRAMS / "lodc-sweep-timer", Path(folder)), args)
+        return sweep(Timer(Path(folder)), args)
 
 
 if __name__ == "__main__":

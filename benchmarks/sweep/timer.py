@@ -1,39 +1,21 @@
-"""Drives lodc-sweep-timer, which times the whole of `Executor::run` under default options."""
+"""Gives a case to lodc's timer."""
 
-import json
-import os
-import subprocess
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from lodc_side import timer
 from torch import Tensor
 
 from .case import Case
 
 
 class Timer:
-    def __init__(self, program: Path, folder: Path) -> None:
-        # The allocator's settings are for the peer alone.
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
-        self.process = subprocess.Popen(
-            [program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
-        )
+    def __init__(self, folder: Path) -> None:
+        self.ask = timer().ask
         self.files = {"inputs": str(folder / "inputs.npz"), "results": str(folder / "results.npz")}
         # Every registered op, and whether it has a gradient.
-        self.differentiable: dict[str, bool] = self.reply()
-
-    def reply(self) -> Any:
-        assert self.process.stdout
-        reply = json.loads(self.process.stdout.readline() or '{"error": "the timer has ended"}')
-        if "error" in reply:
-            raise RuntimeError(reply["error"])
-        return reply["value"]
-
-    def ask(self, **request: object) -> Any:
-        print(json.dumps(request), file=self.process.stdin, flush=True)
-        return self.reply()
+        self.differentiable: dict[str, bool] = self.ask(ops=True)
 
     def load(self, case: Case, seeds: dict[str, Tensor]) -> dict[str, Tensor]:
         """Gives the results of a first run. With `seeds`, the gradients of some results, it runs backward too."""
