@@ -133,8 +133,14 @@ void while_gradient(GradOpMaker& g) {
   for (size_t k = 0; k < count; ++k) seeds.push_back(g.output_grad("Out", k));
   for (size_t k = 0; k < g.op().input("Whole").size(); ++k) wanted.push_back(g.wants("Whole", k));
   Ints summed;
+  // What the body gives may have sizes that it works out itself, which its gradient cannot be told from outside.
+  std::vector<Type> seed_types = carried.given;
+  const std::string prefix = block_prefix(g.program(), "seed");
+  for (size_t k = 0; k < count; ++k) {
+    if (!carried.keeps_type(k)) seed_types[k] = loosened(seed_types[k], fmt::format("{}.{}", prefix, k));
+  }
   const BuiltBlock backward =
-      g.builder().block(joined({carried.taken, g.view().inputs("Whole"), carried.given}), [&](const auto& in) {
+      g.builder().block(joined({carried.taken, g.view().inputs("Whole"), seed_types}), [&](const auto& in) {
         Dealer<Var> dealer(in);
         const std::vector<Var> arguments = dealer.take(wanted.size());
         const std::vector<Var> gradients =
@@ -169,7 +175,12 @@ void infer_while_grad(InferShapeContext& context) {
     context.set_output("WholeGrad", results.emplace_back(whole[k]));
   }
   const Block& backward = context.block("backward");
-  require(context.types(backward.arguments) == joined({carried.taken, whole, carried.given}) &&
+  Dealer<Type> arguments(context.types(backward.arguments));
+  const auto alike_in_rows = [&](const Type& a, const Type& b) {
+    return alike(a, b) && (a.rank() == 0 || a.with_rows(1) == b.with_rows(1));
+  };
+  require(arguments.take(carried.taken.size()) == carried.taken && arguments.take(whole.size()) == whole &&
+              std::ranges::equal(arguments.rest(), carried.given, alike_in_rows) &&
               context.types(backward.results) == results,
           "its backward block does not match its body");
 }
