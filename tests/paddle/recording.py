@@ -62,7 +62,7 @@ def predict(program, feeds):
     return {name: predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()}
 
 
-def append_op(op_type, inputs, dtype="float32", **attributes):
+def append_op(op_type, inputs, dtype="float32", attributes=None):
     """Adds an op with one result to the program that is being built."""
     block = base.default_main_program().current_block()
     out = block.create_var(name=base.unique_name.generate(op_type), dtype=dtype)
@@ -75,8 +75,8 @@ def append_gradients(results, variables):
     terms = []
     for result in results:
         if result.dtype == base.core.VarDesc.VarType.FP32:
-            wave = append_op("sin", {"X": append_op("scale", {"X": result}, scale=3.0, bias=1.0)})
-            terms.append(append_op("reduce_sum", {"X": wave}, reduce_all=True))
+            wave = append_op("sin", {"X": append_op("scale", {"X": result}, attributes={"scale": 3.0, "bias": 1.0})})
+            terms.append(append_op("reduce_sum", {"X": wave}, attributes={"reduce_all": True}))
     found = base.backward.append_backward(append_op("sum", {"X": terms}), [variable.name for variable in variables])
     return {variable.name: gradient for variable, gradient in found}
 

@@ -83,6 +83,8 @@ def random_weight(name, shape, gain):
     values = Draws(name, 0).state.uniform(-1, 1, shape)
     if re.match(r"batch_norm.*\.w_[02]", name):  # a scale or a variance
         return 1 + values / 4
+    if name.startswith("batch_norm"):  # wide shifts keep hard_swish off its flat middle, where signals die
+        return values * 1.5
     if len(shape) == 1:
         return values / 8
     if len(shape) == 4:

@@ -52,7 +52,8 @@ class Draws:
         """With `low` 0, one of several sequences is empty, and never all are."""
         lengths = self.ints(end, self.n if count is None else count, low=max(low, 1))
         if low == 0 and len(lengths) > 1:
-            lengths[self.number(0, len(lengths))] = 0
+            empty = self.number(0, len(lengths))
+            lengths[empty], lengths[empty - 1] = 0, end - 1  # some ops want as many rows as sequences
         return lengths
 
     def lod(self, depth=1, **limits):
@@ -66,3 +67,10 @@ class Draws:
 
     def ids(self, lod, end, shape=(1,), **options):
         return Ragged(self.ints(end, lod[-1][-1], *shape, **options), lod)
+
+
+def declared_shapes(batch):
+    """The shape of each feed that a function of Draws gives, with -1 where it varies."""
+    probes = [batch(Draws("probe", seed)) for seed in range(16)]
+    sizes = {name: zip(*(ragged(probe[name]).values.shape for probe in probes)) for name in probes[0]}
+    return {name: [seen[0] if len(set(seen)) == 1 else -1 for seen in axes] for name, axes in sizes.items()}

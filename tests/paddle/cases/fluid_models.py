@@ -8,12 +8,14 @@ from tensors import Ragged
 
 CASES = {}
 WORDS = 11
+END = 3
 fluid = base
 layers = base.layers if RELEASE == "1.8" else None
 
 
-def model(gradients=True, combined=False, persistables=False):
-    """The function builds a network. It returns the results, and a function from Draws to feeds."""
+def model(gradients=True, combined=False, persistables=False, spread=0.6):
+    """The function builds a network. It returns the results, and a function from Draws to feeds. Weights lie within
+    `spread` of 0."""
 
     def add(build):
         @case(CASES, "1.8")
@@ -23,7 +25,7 @@ def model(gradients=True, combined=False, persistables=False):
                 results, batch = build()
                 executor = fluid.Executor(fluid.CPUPlace())
                 executor.run(fluid.default_startup_program())
-                randomize(main.all_parameters(), recording.weights())
+                randomize(main.all_parameters(), recording.weights(), spread)
                 batches = [batch(draws) for draws in recording.draws()]
                 if persistables:
                     fluid.io.save_persistables(executor, str(recording.folder / "persistables"), main)
@@ -49,10 +51,10 @@ def model(gradients=True, combined=False, persistables=False):
     return add
 
 
-def randomize(parameters, draws):
+def randomize(parameters, draws, spread):
     """Paddle starts biases at zero, which would hide mistakes."""
     for parameter in parameters:
-        limits = (0.5, 1.5) if parameter.name.endswith("variance") else (-0.6, 0.6)
+        limits = (0.5, 1.5) if parameter.name.endswith("variance") else (-spread, spread)
         values = draws.floats(*parameter.shape, low=limits[0], high=limits[1])
         fluid.global_scope().find_var(parameter.name).get_tensor().set(values, fluid.CPUPlace())
 
@@ -210,7 +212,7 @@ def translation_training():
     return [guess, layers.mean(layers.cross_entropy(guess, ids("next")))], batch
 
 
-def search(start, step, beam, end_id, limit):
+def search(start, step, beam, limit):
     """`step` takes the last words, their scores and the state, and gives the next state."""
     first_ids, first_scores = ids("init_ids", 2), layers.data("init_scores", [1], lod_level=2)
     index, end = layers.zeros([1], "int64", force_cpu=True), counter(limit)
@@ -219,16 +221,16 @@ def search(start, step, beam, end_id, limit):
     with layers.While(going).block():
         last_ids, last_scores = layers.array_read(words, index), layers.array_read(scores, index)
         state = step(embed(last_ids), last_scores, layers.array_read(states, index))
-        chances = layers.softmax(layers.scale(layers.fc(layers.lod_reset(state, last_scores), WORDS), 4.0))
+        chances = layers.fc(layers.lod_reset(state, last_scores), WORDS, act="softmax")
         best, candidates = layers.topk(chances, beam)
         totals = layers.elementwise_add(layers.log(best), layers.reshape(last_scores, [-1]), axis=0)
-        chosen = layers.beam_search(last_ids, last_scores, candidates, totals, beam, end_id, level=0)
+        chosen = layers.beam_search(last_ids, last_scores, candidates, totals, beam, END, level=0)
         layers.increment(index, 1, in_place=True)
         for value, array in zip([state, *chosen], [states, words, scores]):
             layers.array_write(value, index, array)
         alive = layers.logical_not(layers.is_empty(chosen[0]))
         layers.logical_and(layers.less_than(index, end), alive, out=going)
-    return list(layers.beam_search_decode(words, scores, beam, end_id))
+    return list(layers.beam_search_decode(words, scores, beam, END))
 
 
 def search_batch(draws):
@@ -237,7 +239,7 @@ def search_batch(draws):
     return {**sentences("source")(draws), **{name: Ragged(values, lod) for name, values in starts.items()}}
 
 
-@model(gradients=False)
+@model(gradients=False, spread=1.5)
 def translation_beam_search():
     """The decoder starts from the encoder's last state, and sees no more of it."""
     hidden, _ = layers.dynamic_lstm(layers.fc(embed(ids("source")), 16, act="tanh"), 16)
@@ -245,10 +247,10 @@ def translation_beam_search():
     def step(word, last_scores, state):
         return layers.fc([layers.sequence_expand(state, last_scores), word], 4, act="tanh")
 
-    return search(layers.scale(layers.sequence_last_step(hidden), 8.0), step, 2, 1, 7), search_batch
+    return search(layers.sequence_last_step(hidden), step, 2, 7), search_batch
 
 
-@model(gradients=False)
+@model(gradients=False, spread=1.5)
 def translation_beam_search_attention():
     """Each prefix carries its own copy of the source, which grows and shrinks with the beam."""
     encoded, keys, start = encode(ids("source"))
@@ -258,7 +260,7 @@ def translation_beam_search_attention():
             layers.assign(layers.sequence_expand(carried, last_scores), carried)
         return decode_step(word, layers.sequence_expand(state, last_scores), encoded, keys)
 
-    return search(start, step, 3, 1, 6), search_batch
+    return search(start, step, 3, 6), search_batch
 
 
 def simple_rnn(rows, **memory_options):

@@ -5,13 +5,14 @@ import functools
 import numpy as np
 import paddle
 from recording import RELEASE, base, case, predict
+from tensors import declared_shapes
 
 CASES = {}
 nn = paddle.nn if RELEASE != "1.8" else None
 
 
 def model(gradients=True):
-    """The function returns a layer, the shape of each feed by name, and a function from Draws to feeds."""
+    """The function returns a layer, and a function from Draws to feeds."""
 
     def add(build):
         @case(CASES, "2.6", "3.3")
@@ -19,7 +20,8 @@ def model(gradients=True):
         def record(recording):
             paddle.disable_static()
             with base.unique_name.guard():
-                layer, shapes, batch = build()
+                layer, batch = build()
+                shapes = declared_shapes(batch)
                 randomize(layer, recording.weights())
                 batches = [batch(draws) for draws in recording.draws()]
                 slopes = [differentiate(layer, feeds) if gradients else None for feeds in batches]
@@ -54,7 +56,7 @@ def differentiate(layer, feeds):
 @model()
 def mlp():
     parts = [nn.Linear(5, 6), nn.ReLU(), nn.Linear(6, 4), nn.Tanh(), nn.Dropout(0.0), nn.Linear(4, 3), nn.Softmax()]
-    return nn.Sequential(*parts), {"x": [None, 5]}, lambda draws: {"x": draws.floats(draws.n, 5)}
+    return nn.Sequential(*parts), lambda draws: {"x": draws.floats(draws.n, 5)}
 
 
 @model()
@@ -65,7 +67,7 @@ def cnn():
     def batch(draws):
         return {"x": draws.floats(draws.n, 2, draws.number(6, 10), draws.number(6, 10))}
 
-    return nn.Sequential(*parts), {"x": [None, 2, None, None]}, batch
+    return nn.Sequential(*parts), batch
 
 
 def tagger(kind, with_lengths, **options):
@@ -85,7 +87,7 @@ def tagger(kind, with_lengths, **options):
         words = {"words": draws.ints(11, draws.n, lengths.max() + draws.seed % 2)}
         return {**words, "lengths": lengths} if with_lengths else words
 
-    return Tagger(), {"words": [None, None], "lengths": [None]}, batch
+    return Tagger(), batch
 
 
 DEEP = {"num_layers": 2, "direction": "bidirect"}
@@ -140,7 +142,7 @@ def transformer_encoder():
         words = draws.ints(11, draws.n, lengths.max(), low=1)
         return {"words": words * (np.arange(lengths.max()) < lengths[:, None])}
 
-    return Encoder(), {"words": [None, None]}, batch
+    return Encoder(), batch
 
 
 @model()
@@ -161,4 +163,4 @@ def loop_and_branch():
                 y = paddle.tanh(self.many(x))
             return y, passes
 
-    return Looper(), {"x": [None, 3]}, lambda draws: {"x": draws.floats(draws.n, 3)}
+    return Looper(), lambda draws: {"x": draws.floats(draws.n, 3)}

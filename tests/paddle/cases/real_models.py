@@ -77,5 +77,5 @@ for variant in ["one_window", "windows", "one_image", "images"]:
     real("mtcnn_pnet_" + variant, "2.6", pinned=True)
 real("ppocr_cls", "2.6", inner=["linear_1.tmp_1"])
 real("lac_2x_rnn", "2.6", inner=["linear_0.tmp_1"], gain=1)
-real("pir_cls", "3.3", gain=1.45, heavy=True)
+real("pir_cls", "3.3", gain=1.4, heavy=True)
 real("slanet_while", "2.6", gain=1.4, sample=7, heavy=True)
