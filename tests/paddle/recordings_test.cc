@@ -115,15 +115,20 @@ class Recording {
   nlohmann::json about_;
 };
 
-void replay_family(const std::string& family) {
-  const TemporaryFolder folder;
+/// The folders of a family's cases, unpacked into `folder`.
+std::set<Path> unpack(const std::string& family, const TemporaryFolder& folder) {
   python_output(fmt::format("paddle/unpack.py '{}' '{}'", archive_of(family).string(), folder.path().string()));
   std::set<Path> cases;
-  for (const auto& entry : fs::recursive_directory_iterator(folder.path())) {
-    if (entry.path().filename() == "case.json") cases.insert(entry.path().parent_path());
+  for (const auto& named : fs::directory_iterator(folder.path())) {
+    for (const auto& release : fs::directory_iterator(named)) cases.insert(release);
   }
   REQUIRE(!cases.empty());
-  for (const Path& path : cases) {
+  return cases;
+}
+
+void replay_family(const std::string& family) {
+  const TemporaryFolder folder;
+  for (const Path& path : unpack(family, folder)) {
     const std::string name = path.lexically_relative(folder.path()).string();
     if (name.find(environment("LODC_ONLY")) == std::string::npos) continue;
     const Recording recording(path);
@@ -140,6 +145,30 @@ TEST_CASE("Paddle 1.8's models give Paddle's results and gradients", "[paddle]")
 
 TEST_CASE("models from paddle.jit.save give Paddle's results and gradients", "[paddle]") {
   replay_family("jit_models");
+}
+
+TEST_CASE("Paddle's functions give its results and gradients", "[paddle]") { replay_family("api_calls"); }
+
+TEST_CASE("pointwise ops agree with Paddle's", "[paddle]") { replay_family("pointwise_ops"); }
+
+TEST_CASE("dense ops agree with Paddle's", "[paddle]") { replay_family("dense_ops"); }
+
+TEST_CASE("layers, losses and optimisers agree with Paddle's", "[paddle]") { replay_family("nn_ops"); }
+
+TEST_CASE("sequence ops agree with Paddle's", "[paddle]") { replay_family("sequence_ops"); }
+
+TEST_CASE("each Paddle op that lodc runs has a recording", "[paddle]") {
+  const std::vector<std::string> types = paddle_op_types();
+  std::set<std::string> unseen(types.begin(), types.end());
+  for (const char* family : {"fluid_models", "jit_models", "api_calls", "pointwise_ops", "dense_ops", "nn_ops", "sequence_ops"}) {
+    const TemporaryFolder folder;
+    for (const Path& path : unpack(family, folder)) {
+      const Recording recording(path);
+      if (recording.about().contains("refused")) continue;
+      for (const std::string type : recording.about()["ops"]) unseen.erase(type);
+    }
+  }
+  CHECK(unseen == std::set<std::string>());
 }
 
 TEST_CASE("real Paddle models give Paddle's results", "[paddle]") {

@@ -1,7 +1,9 @@
 """Cases of one op, added straight to a program, in each Paddle that has it."""
 
 import contextlib
+import dataclasses
 import itertools
+from typing import Callable, Optional, Sequence
 
 import numpy as np
 import paddle
@@ -9,7 +11,7 @@ from recording import RELEASE, append_gradients, append_op, base, fresh_program,
 from tensors import Draws, declared_shapes, ragged
 
 ALL = ("1.8", "2.6", "3.3")
-OLD, NEW = ALL[:1], ALL[1:]
+OLD, NEW, BEFORE_3 = ALL[:1], ALL[1:], ALL[:2]
 BOOL, I32, I64, F32, F64 = 0, 2, 3, 5, 6
 NEEDED = ["DropoutState", "ReserveSpace", "parent_idx"]  # though Paddle calls them optional
 PROTOS = base.framework.OpProtoHolder.instance().op_proto_map
@@ -70,26 +72,41 @@ def save(program, feeds, results, path):
     path.write_bytes(copy.desc.serialize_to_string())
 
 
+@dataclasses.dataclass
 class OpCase:
-    """
-    inputs    from Draws to the tensors for each slot. A name that starts with _ is a feed with no slot.
-    variants  sets of attributes. Each is one op of the program; a Paddle that lacks an attribute leaves that op out.
-    outputs   the slots to compare, and for a list its length, as in "Out:3". By default, all but Paddle's scratch.
-    made      from the feeds' variables to more slots, made by other ops
-    wrt       the feeds whose gradients to compare. By default, all floats for which Paddle has one.
-    updates   the output slots that Paddle writes over an input, as {"ParamOut": "Param"}
-    refused   words of the error with which lodc must refuse the program
-    """
+    op_type: str
+    #: From Draws to the tensors for each slot. A name that starts with _ is a feed with no slot.
+    draw: Callable
+    #: Sets of attributes. Each is one op of the program; a Paddle that lacks an attribute leaves that op out.
+    variants: Sequence[dict]
+    #: The slots to compare, and for a list its length, as in "Out:3". By default, all but Paddle's scratch.
+    outputs: str = ""
+    #: From the feeds' variables to more slots, made by other ops.
+    made: Optional[Callable] = None
+    #: The feeds whose gradients to compare. By default, all floats for which Paddle has one.
+    wrt: Optional[str] = None
+    #: The output slots that Paddle writes over an input, as {"ParamOut": "Param"}.
+    updates: dict = dataclasses.field(default_factory=dict)
+    #: Words of the error with which lodc must refuse the program.
+    refused: str = ""
+    #: The releases to record, those to take gradients from, and those whose feeds keep their LoD.
+    only: Sequence[str] = ALL
+    gradients_in: Sequence[str] = ALL
+    lod_in: Sequence[str] = ALL
 
-    def __init__(self, op_type, inputs, variants, only=ALL, outputs=None, made=None, wrt=None, updates=(), refused=""):
-        self.op_type, self.inputs, self.outputs, self.made = op_type, inputs, outputs, made
-        self.wrt, self.updates, self.refused = wrt, dict(updates), refused
+    def __post_init__(self):
         self.releases = ()
-        if op_type in PROTOS:
-            slots = {slot for slot in inputs(Draws("probe", 0)) if not slot.startswith("_")}
-            self.variants = [variant for variant in variants if set(variant) <= known_attributes(op_type)]
-            if self.variants and slots <= {slot.name for slot in PROTOS[op_type].inputs}:
-                self.releases = only
+        if self.op_type in PROTOS:
+            slots = {slot for slot in self.draw(Draws("probe", 0)) if not slot.startswith("_")}
+            self.variants = [variant for variant in self.variants if set(variant) <= known_attributes(self.op_type)]
+            if self.variants and slots <= {slot.name for slot in PROTOS[self.op_type].inputs}:
+                self.releases = self.only
+
+    def inputs(self, draws):
+        def bare(value):
+            return [bare(item) for item in value] if isinstance(value, list) else ragged(value).values
+
+        return {slot: value if RELEASE in self.lod_in else bare(value) for slot, value in self.draw(draws).items()}
 
     def append(self, block, slots, attributes):
         """Returns the names of the results to compare."""
@@ -129,7 +146,7 @@ class OpCase:
             recording.describe(recording.model / "__model__", names, recording.model, **refusal)
             if self.refused:
                 return
-            found = self.differentiate(block, batches[0], outputs[0])
+            found = self.differentiate(block, batches[0], outputs[0]) if RELEASE in self.gradients_in else {}
             for feeds, results in zip(batches, outputs):
                 slopes = run(main, feeds, list(found.values())) if found else []
                 recording.add_batch(feeds, results, {name: slope.values for name, slope in zip(found, slopes)})

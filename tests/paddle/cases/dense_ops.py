@@ -1,6 +1,9 @@
-"""Ops that make, move, pick, reduce and multiply."""
+"""Ops that make, move, pick, reduce and multiply.
 
-from single_ops import BOOL, F32, I32, I64, NEW, OLD, RELEASE, constant, each, op_adder, size_of
+Where later releases drop a LoD that 1.8 keeps, or keep one that no longer fits the rows, lodc follows 1.8.
+"""
+
+from single_ops import BEFORE_3, BOOL, F32, I32, I64, NEW, OLD, RELEASE, constant, each, op_adder, size_of
 
 CASES = {}
 op = op_adder(CASES)
@@ -66,7 +69,7 @@ op("shape size", rows(3, 2, slot="Input"), wrt="")
 op("is_empty", rows(2))
 
 for two in ["", "2"]:
-    op(f"reshape{two}", rows(2, 3), *each(shape=[[0, 6], [-1, 6], [-1, 3], [0, 0, 3, 1], [-1]]))
+    op(f"reshape{two}", rows(2, 3), *each(shape=[[0, 6], [-1, 6], [-1, 3], [0, 0, 3, 1], [-1]]), lod_in=OLD)
     op(f"transpose{two}", rows(2, 3), *each(axis=[[0, 2, 1], [2, 0, 1]]))
     op(f"squeeze{two}", rows(1, 3, 1), *each(axes=[[1], [-1], [1, 3]]))
     op(f"squeeze{two}.all", fixed(1, 3, 1), *each(axes=[[], [0]]))
@@ -83,6 +86,7 @@ op(
     rows(2, 3),
     {"shape": [-1, 6]},
     made=lambda v: {"ShapeTensor": [size_of(v["X"], 0), constant(-1)]},
+    lod_in=OLD,
 )
 op("reshape2.shape", dense(2, 3), {"shape": [-1, 6]}, made=lambda _: {"Shape": constant(-1, 2)})
 op("reshape2.rank_zero", fixed(1), {"shape": []}, only=NEW)
@@ -126,7 +130,7 @@ op(
     {"repeat_times": [-1, -1]},
     made=lambda v: {"repeat_times_tensor": [constant(1), size_of(v["X"], 0)]},
 )
-op("expand", rows(1, 2), *each(expand_times=[[1, 3, 1], [2, 1, 2]]))
+op("expand", rows(1, 2), *each(expand_times=[[1, 3, 1], [2, 1, 2]]), lod_in=BEFORE_3)
 op(
     "expand.sizes",
     dense(2),
@@ -142,8 +146,14 @@ op(
     wrt="X",
     made=lambda v: {"expand_shapes_tensor": [size_of(v["_x"], 0), constant(3)]},
 )
-op("expand_as_v2", lambda d: {"X": d.floats(3), "Y": d.floats(d.n, 3)}, {"target_shape": [-1, 3]}, wrt="X")
-op("reverse", rows(2, 3), *each(axis=[[0], [1, 2]]))
+op(
+    "expand_as_v2",
+    lambda d: {"X": d.floats(3), "Y": d.floats(d.n, 3)},
+    {"target_shape": [-1, 3]},
+    wrt="X",
+    gradients_in=["3.3"],
+)  # 2.6 gives zeros
+op("reverse", rows(2, 3), *each(axis=[[0], [1, 2]]), lod_in=OLD)
 op("flip", rows(2, 3), *each(axis=[[0], [1, -1]]), *each(dims=[[0], [1, -1]]))
 op("pad", rows(2), *each(paddings=[[0, 0, 1, 2], [1, 0, 0, 1]], pad_value=[0.5]))
 op("tril_triu", dense(3, 4), *each(diagonal=[-1, 0, 2], lower=[True, False]))
@@ -181,7 +191,13 @@ op(
     "strided_slice",
     dense(5, 3, slot="Input"),
     {"axes": [1, 2], "starts": [0, 1], "ends": [5, 9], "strides": [2, 1], "infer_flags": [1, 1]},
-    {"axes": [1], "starts": [4], "ends": [0], "strides": [-2], "infer_flags": [1]},
+)
+# Paddle 1.8 starts a negative stride in the wrong place.
+op(
+    "strided_slice.backwards",
+    dense(5, slot="Input"),
+    *each(axes=[[1]], starts=[[4], [-1]], ends=[[0], [-9]], strides=[[-2]], infer_flags=[[1]]),
+    only=NEW,
 )
 op(
     "strided_slice.decrease",
@@ -210,10 +226,12 @@ def picks(*shape, dtype="int64"):
     return lambda d: {"X": d.floats(4, 4), "Index": d.ints(4, d.n + 1, *shape, dtype=dtype)}
 
 
-op("gather", picks(), {"overwrite": False}, {"axis": 1})
+# With `overwrite`, 1.8 loses the gradients of repeats. Those of 2.6 are wrong along any axis but the first.
+op("gather", picks(), {"overwrite": False}, {"axis": 0})
+op("gather.axis", picks(), {"axis": 1}, gradients_in=["3.3"])
 op("gather.column", picks(1, dtype="int32"), {"overwrite": False})
-op("gather.lod", lambda d: {"X": d.rows([[0, 1, 4]], 2), "Index": d.ids(d.lod(), 4, ())}, wrt="")
-op("gather.tensor", picks(), made=lambda _: {"Axis": constant(1)}, only=NEW)
+op("gather.lod", lambda d: {"X": d.rows([[0, 1, 4]], 2), "Index": d.ids(d.lod(), 4, ())}, wrt="", lod_in=OLD)
+op("gather.tensor", picks(), made=lambda _: {"Axis": constant(1)}, only=NEW, gradients_in=["3.3"])
 op("index_select", picks(), *each(dim=[0, 1, -1]))
 op("gather_nd", picks(2))
 op("gather_nd.rows", picks(2, 1))
@@ -223,6 +241,7 @@ op(
     "scatter",
     lambda d: {"X": d.floats(5, 2), "Ids": d.state.permutation(5)[: d.n], "Updates": d.floats(d.n, 2)},
     *each(overwrite=[True, False]),
+    gradients_in=NEW,  # 1.8 gives one to the rows that were replaced
 )
 op(
     "scatter.repeats",
@@ -236,11 +255,16 @@ op("one_hot.tensor one_hot_v2.tensor", lambda d: {"X": d.ints(4, d.n, 1)}, made=
 op("hash", lambda d: {"X": d.ids(d.lod(), 9)}, {"mod_by": 7}, refused="hash")
 
 REDUCTIONS = [*each(dim=[[0], [1], [-1, 1]], keep_dim=[False, True]), {"reduce_all": True}]
-op("reduce_sum reduce_mean reduce_max reduce_min", rows(2, 2), *REDUCTIONS)
+op("reduce_sum reduce_mean reduce_max reduce_min", rows(2, 2), *REDUCTIONS, lod_in=OLD)
 op("reduce_sum.all reduce_mean.all reduce_max.all", rows(2, 2), {"reduce_all": True, "keep_dim": True}, wrt="")
-op("reduce_prod", rows(2, 2), *each(dim=[[1], [-1, 1]], keep_dim=[False, True]))
+op("reduce_prod", rows(2, 2), *each(dim=[[1], [-1, 1]], keep_dim=[False, True]), lod_in=OLD)
 op("reduce_sum.vector reduce_mean.vector", dense(), *each(keep_dim=[False, True]))
-op("reduce_max.ties reduce_min.ties", lambda d: {"X": d.ints(2, d.n, 4, dtype="float32")}, {"dim": [1]})
+op(
+    "reduce_max.ties reduce_min.ties",
+    lambda d: {"X": d.ints(2, d.n, 4, dtype="float32")},
+    {"dim": [1]},
+    gradients_in=BEFORE_3,
+)
 op(
     "reduce_sum.integers",
     lambda d: {"X": d.ints(9, d.n, 3, dtype="int32")},

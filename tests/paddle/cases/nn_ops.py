@@ -1,7 +1,7 @@
 """Layers, losses, metrics and optimisers."""
 
 import numpy as np
-from single_ops import NEW, OLD, constant, each, op_adder, size_of
+from single_ops import ALL, BEFORE_3, NEW, OLD, constant, each, op_adder, size_of
 from tensors import Ragged
 
 CASES = {}
@@ -158,7 +158,12 @@ for method in ["nearest", "bilinear"]:
     for name in [method + "_interp", method + "_interp_v2"]:
         factor = [1.5, 1.5] if name.endswith("v2") else 1.5
         op(name, lambda d: {"X": images(d, 1, 2)}, *[{**way, "out_h": 5, "out_w": 2} for way in ways])
-        op(name + ".scale", lambda d: {"X": images(d, 1, 2)}, *[{**way, "scale": factor} for way in ways[1:]])
+        op(
+            name + ".scale",
+            lambda d: {"X": images(d, 1, 2)},
+            *[{**way, "scale": factor} for way in ways[1:]],
+            only=ALL if name.endswith("v2") else BEFORE_3,
+        )
         op(
             name + ".sizes",
             lambda d: {"X": images(d, 1, 2), "_like": images(d, 1)},

@@ -1,7 +1,7 @@
 """Ops that work on each element apart."""
 
 import numpy as np
-from single_ops import BOOL, F32, F64, I32, I64, NEW, OLD, RELEASE, constant, each, op_adder
+from single_ops import ALL, BEFORE_3, BOOL, F32, F64, I32, I64, NEW, OLD, constant, each, op_adder
 from tensors import Ragged
 
 CASES = {}
@@ -14,23 +14,24 @@ def rows(**limits):
 
 ANY, WIDE, POSITIVE = rows(), rows(low=-8, high=8), rows(low=0.25, high=3)
 
-op("assign square exp sin cos erf abs sign floor ceil relu sigmoid tanh softsign logsigmoid silu", ANY)
+op("assign square exp sin cos erf sign floor ceil relu sigmoid tanh softsign logsigmoid silu", ANY)
+op("abs", ANY, lod_in=OLD)  # Paddle 2 drops the LoD
 op("sqrt rsqrt reciprocal log log1p", POSITIVE)
 op("abs.zeros sign.zeros relu.zeros leaky_relu.zeros", lambda d: {"X": d.ints(2, d.n, 4, low=-1, dtype="float32")})
-op("round", lambda d: {"X": d.ints(8, d.n, 6, low=-8, dtype="float32") / 4}, only=("1.8", "2.6"))
 op("pow", POSITIVE, *each(factor=[1.0, 2.0, -0.5, 0.0]))
 op("pow.negative", ANY, *each(factor=[2.0, 3.0]))
 op("pow.tensor", POSITIVE, {"factor": 3.0}, made=lambda _: {"FactorTensor": constant(1.5, dtype="float32")})
 op("clip", ANY, {"min": -0.5, "max": 1.0})
-op("clip.edges", lambda d: {"X": d.ints(3, d.n, 5, low=-2, dtype="float32")}, {"min": -1.0, "max": 1.0})
 op("clip.tensor", ANY, {"min": -0.5, "max": 1.0}, made=lambda _: {"Max": constant(0.25, dtype="float32")})
 op("leaky_relu elu", ANY, {}, *each(alpha=[0.3, 1.5]))
 op("softplus", WIDE, {}, {"beta": 2.0}, {"beta": 0.5, "threshold": 1.0})
-op("swish", ANY, {}, {"beta": 1.5})
 op("gelu", ANY, *each(approximate=[False, True]))
-op("relu6", WIDE, {}, {"threshold": 2.0})
 op("hard_sigmoid", WIDE, {}, {"slope": 0.25, "offset": 0.25})
-op("hard_swish", WIDE, {}, {"threshold": 4.0, "scale": 5.0, "offset": 2.0})
+op("swish relu6 hard_swish", WIDE)
+# Paddle 2.6 still reads files with these attributes, but ignores them.
+op("swish.beta", ANY, {"beta": 1.5}, only=OLD)
+op("relu6.threshold", WIDE, {"threshold": 2.0}, only=OLD)
+op("hard_swish.limits", WIDE, {"threshold": 4.0, "scale": 5.0, "offset": 2.0}, only=OLD)
 op("brelu", WIDE, {}, {"t_min": -1.0, "t_max": 2.0})
 op("soft_relu", WIDE, {}, {"threshold": 2.0})
 op("stanh", ANY, {}, {"scale_a": 0.5, "scale_b": 2.0})
@@ -68,12 +69,15 @@ def operands(left, right, low=-2):
     }
 
 
-def grouped_apart(low):
+def grouped_apart(low, x_has_lod=True):
     """The same rows, under different LoDs."""
 
     def inputs(d):
         x = d.rows(d.lod(), 3, low=low)
-        return {"X": x, "Y": Ragged(d.floats(*x.values.shape, low=low) + np.float32(1 / 512), [[0, len(x.values)]])}
+        return {
+            "X": x if x_has_lod else x.values,
+            "Y": Ragged(d.floats(*x.values.shape, low=low) + np.float32(1 / 512), [[0, len(x.values)]]),
+        }
 
     return inputs
 
@@ -81,19 +85,28 @@ def grouped_apart(low):
 for kind, low in [("add", -2), ("sub", -2), ("mul", -2), ("max", -2), ("min", -2), ("div", 0.5), ("pow", 0.5)]:
     name = "elementwise_" + kind
     op(name + ".lod", grouped_apart(low))
-    op(
-        name + ".lod_of_y",
-        lambda d, both=grouped_apart(low): {k: v.values if k == "X" else v for k, v in both(d).items()},
-    )
-    wrt = "" if RELEASE != "1.8" and kind in ("max", "min", "pow") else None  # their gradients lost the axis in 2.x
-    op(name + ".axis", operands([None, 2, 2], [2], low), *each(axis=[-1, 1, 2]), wrt=wrt)
-    op(name + ".rows", operands([None, 3], [None], low), {"axis": 0}, wrt=wrt)
+    op(name + ".lod_of_y", grouped_apart(low, x_has_lod=False))
+    right = OLD if kind in ("max", "min", "pow") else ALL  # their gradients lost the axis in 2.x
+    op(name + ".axis", operands([None, 2, 2], [2], low), *each(axis=[-1, 1, 2]), gradients_in=right)
+    op(name + ".rows", operands([None, 3], [None], low), {"axis": 0}, gradients_in=right)
     op(name + ".both_ways", operands([None, 1, 3], [None, 2, 1], low))
-    op(name + ".larger_y", operands([3], [None, 3], low), *each(axis=[-1, 1]))
+    # Paddle 1.8's power swaps these operands.
+    op(name + ".larger_y", operands([3], [None, 3], low), *each(axis=[-1, 1]), only=NEW if kind == "pow" else ALL)
 op("elementwise_add.trailing_ones", operands([None, 3, 2], [3, 1]), {"axis": 1})
 op("elementwise_mul.scalar", operands([None, 3], [1]))
 op("elementwise_mul.rank_zero", operands([None, 3], []), only=NEW)
-op("elementwise_max.ties elementwise_min.ties", lambda d: {name: d.ints(2, d.n, 4, dtype="float32") for name in "XY"})
+# Paddle 3 shares a gradient out between ties, and passes one at the ends of a clip.
+op(
+    "elementwise_max.ties elementwise_min.ties",
+    lambda d: {name: d.ints(2, d.n, 4, dtype="float32") for name in "XY"},
+    gradients_in=BEFORE_3,
+)
+op(
+    "clip.ends",
+    lambda d: {"X": d.ints(3, d.n, 5, low=-2, dtype="float32")},
+    {"min": -1.0, "max": 1.0},
+    gradients_in=BEFORE_3,
+)
 
 
 def integers(d):
@@ -102,6 +115,10 @@ def integers(d):
 
 op(" ".join(f"elementwise_{kind}.integers" for kind in ["add", "sub", "mul", "div", "max", "min"]), integers)
 op("elementwise_mod elementwise_floordiv", integers)
+op(
+    "elementwise_div.large elementwise_floordiv.large elementwise_mod.large",
+    lambda d: {"X": d.ints(1 << 62, d.n, 4), "Y": d.ints(99, 4, low=1)},
+)
 op("elementwise_mod.floats", operands([None, 4], [4]), wrt="")
 
 

@@ -1,7 +1,7 @@
 """Ops on LoD, recurrent ops, and structured prediction."""
 
 import numpy as np
-from single_ops import F32, I32, I64, constant, each, op_adder, size_of
+from single_ops import BEFORE_3, F32, I32, I64, constant, each, op_adder, size_of
 from tensors import Ragged, offsets
 
 CASES = {}
@@ -279,4 +279,4 @@ def candidates(with_ids):
 
 STEPS = each(level=[0], beam_size=[1, 2], end_id=[0], is_accumulated=BOTH_WAYS)
 op("beam_search", candidates(True), *STEPS, outputs="selected_ids selected_scores parent_idx")
-op("beam_search.columns", candidates(False), *STEPS[:2], only=("1.8", "2.6"))
+op("beam_search.columns", candidates(False), *STEPS[:2], only=BEFORE_3)
