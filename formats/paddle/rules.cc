@@ -38,24 +38,9 @@ const auto& neutral_attributes() {
       "fuse_relu=0 fuse_brelu=0 fuse_with_relu=0 fuse_relu_before_depthwise_conv=0 fuse_residual_connection=0 "
       "fuse_activation= fused_reshape_X= fused_reshape_Y= fused_reshape_Out= fused_transpose_X= fused_transpose_Y= "
       "fused_transpose_Out= head_number=1 data_format=AnyLayout data_format=NCHW is_distributed=0 epmap= entry=none "
-      "entry_config= table_class=none out_dtype=-1 multi_precision=0 use_global_beta_pow=0 trainable_statistics=0 "
-      "use_softmax=1 padding_weights=0");
+      "entry_config= table_class=none multi_precision=0 use_global_beta_pow=0 "
+      "padding_weights=0 amsgrad=0 lr_ratio=1 rescale_grad=1 fused_output_scale=1 fused_reshape2_shape=");
   return values;
-}
-
-/// Ops that lodc has under Paddle's name and that need no rule.
-const auto& alike_ops() {
-  static const auto types = words_of(
-      "abs argsort beam_search chunk_eval cos cos_sim crf_decoding cross_entropy ctc_align edit_distance elu erf exp "
-      "floor gelu gru hard_sigmoid hard_swish hinge_loss huber_loss im2sequence kldiv_loss label_smooth layer_norm "
-      "leaky_relu linear_chain_crf lod_reset log log_loss log_softmax logical_not logsigmoid lookup_table "
-      "lookup_table_v2 lstm lstm_unit margin_rank_loss mean mul pad prelu reciprocal relu relu6 row_conv rsqrt scatter "
-      "sequence_concat sequence_conv sequence_enumerate sequence_erase sequence_expand sequence_expand_as "
-      "sequence_mask sequence_pad sequence_pool sequence_reshape sequence_reverse sequence_scatter sequence_slice "
-      "sequence_softmax sequence_unpad sigmoid sigmoid_cross_entropy_with_logits sign sin smooth_l1_loss softmax "
-      "softmax_with_cross_entropy softsign sqrt square stack sum swish take_along_axis tanh unstack warpctc where "
-      "accuracy sgd momentum adagrad rmsprop adam adamw");
-  return types;
 }
 
 /// Paddle's ops of these names are other things than lodc's.
@@ -64,7 +49,9 @@ constexpr std::array<std::string_view, 3> false_friends{"hash", "sparse_matmul",
 const Rules& all_rules() {
   static const Rules rules = [] {
     Rules all;
-    for (Rules family : {tensor_rules(), layer_rules(), array_rules(), control_flow_rules()}) all.merge(family);
+    for (Rules family :
+         {math_rules(), tensor_rules(), image_rules(), sequence_rules(), array_rules(), control_flow_rules()})
+      all.merge(family);
     return all;
   }();
   return rules;
@@ -75,7 +62,7 @@ const Rules& all_rules() {
 Rule find_rule(std::string_view type) {
   if (const auto found = all_rules().find(type); found != all_rules().end()) return found->second;
   if (OpRegistry::global().find(type) == nullptr || std::ranges::count(false_friends, type) > 0) return {};
-  return [](Call& call) { call.become(call.op().type); };
+  return same_name;
 }
 
 bool changes_nothing(std::string_view attribute, std::string_view value) {
@@ -83,7 +70,45 @@ bool changes_nothing(std::string_view attribute, std::string_view value) {
          neutral_attributes().contains(fmt::format("{}={}", attribute, value));
 }
 
+void add(Rules& rules, std::string_view types, const Rule& rule) {
+  for (const std::string_view type : words_of(types)) rules.emplace(type, rule);
+}
+
+void same_name(Call& call) { call.become(call.op().type); }
+
+Rule of_x(const std::function<Var(Call&, const Var&)>& function) {
+  return [=](Call& call) { call.set("Out", function(call, call.input("X"))); };
+}
+
+Inputs inputs_with_lod_from(Call& call, std::string_view type, std::string_view slot) {
+  Inputs inputs;
+  for (const SlotSpec& spec : OpRegistry::global().at(type).inputs()) {
+    if (spec.name == slot || !call.has(spec.name)) continue;
+    std::vector<Var> others = call.inputs(spec.name);
+    std::ranges::transform(others, others.begin(), without_lod);
+    inputs.emplace_back(spec.name, others);
+  }
+  return inputs;
+}
+
+Rule lod_from(const std::string& slot, const std::string& type) {
+  return [=](Call& call) {
+    const std::string& target = type.empty() ? call.op().type : type;
+    call.become(target, inputs_with_lod_from(call, target, slot));
+  };
+}
+
+bool is_fluid(const Call& call) {
+  const Description& source = call.translator().source();
+  return source.version < 2'000'000 && !source.has_rank_zero;
+}
+
 Var without_lod(const Var& x) { return view(x, x.shape()); }
+
+Var keeping_lod_of(const Var& x, const Var& result) {
+  const bool has_rows = !x.lod().empty() && result.rank() > 0 && result.dim(0) == x.dim(0);
+  return view(result, result.shape(), has_rows ? x.lod() : LoD());
+}
 
 Var unchecked_beside(const Var& first, const Var& other) {
   return other.lod() == first.lod() ? other : without_lod(other);
@@ -92,7 +117,7 @@ Var unchecked_beside(const Var& first, const Var& other) {
 }  // namespace lodc::paddle
 
 std::vector<std::string> lodc::paddle_op_types() {
-  std::set<std::string> types(paddle::alike_ops().begin(), paddle::alike_ops().end());
-  for (const auto& rule : paddle::all_rules()) types.insert(rule.first);
-  return {types.begin(), types.end()};
+  std::vector<std::string> types;
+  for (const auto& rule : paddle::all_rules()) types.push_back(rule.first);
+  return types;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// How each of Paddle's ops is translated. An op that lodc has under the same name needs a rule only where they differ.
+// How each of Paddle's ops is translated. One with no rule runs as the registered op of that name, such as a user's.
 
 #include "lodc/formats/paddle/call.h"
 
@@ -15,15 +15,38 @@ Rule find_rule(std::string_view type);
 /// True if an attribute that no rule reads may have this value, which is spelt with commas between its items.
 bool changes_nothing(std::string_view attribute, std::string_view value);
 
+Rules math_rules();
 Rules tensor_rules();
-Rules layer_rules();
+Rules image_rules();
+Rules sequence_rules();
 Rules array_rules();
 Rules control_flow_rules();
 
 /// Translates a `while` that DynamicRNN made as a `scan`. Returns false if the loop is anything else.
 bool translate_as_scan(Call& loop, size_t block);
 
+/// `types` has spaces between them.
+void add(Rules& rules, std::string_view types, const Rule& rule);
+
+/// The rule for an op that lodc has just as it is.
+void same_name(Call& call);
+
+/// The rule for an op whose result, Out, is a function of X.
+Rule of_x(const std::function<Var(Call&, const Var&)>& function);
+
+/// The rule for an op that lodc has, as `type` or under the same name, but that in Paddle heeds the LoD of one input
+/// alone. If `slot` is empty, it heeds none.
+Rule lod_from(const std::string& slot, const std::string& type = "");
+/// The inputs that such a rule gives to `type`.
+Inputs inputs_with_lod_from(Call& call, std::string_view type, std::string_view slot);
+
+/// True for a program from before Paddle 2.0, which changed what some ops compute.
+bool is_fluid(const Call& call);
+
 Var without_lod(const Var& x);
+
+/// `result` with the LoD of `x` if it provably has its rows, and otherwise with none.
+Var keeping_lod_of(const Var& x, const Var& result);
 
 /// Many of Paddle's ops give the LoD of one input and never look at the others'. This is `other`, so that lodc does
 /// not.

@@ -1,66 +1,13 @@
-// Arithmetic, constants, shapes and indexing.
+// Constants, shapes and indexing.
 
 #include <charconv>
 
 #include "lodc/formats/paddle/rules.h"
 #include "lodc/operators/ops.h"
+#include "lodc/operators/sequence/levels.h"
 
 namespace lodc::paddle {
 namespace {
-
-Var keeping_lod_of(const Var& x, const Var& result) {
-  const bool has_rows = result.rank() > 0 && !x.lod().empty() && !provably_different(result.dim(0), x.dim(0));
-  return has_rows ? view(result, result.type().with_rows(x.dim(0)).shape, x.lod()) : without_lod(result);
-}
-
-void elementwise(Call& call) {
-  const Var x = call.input("X");
-  call.become(call.op().type, {{"Y", unchecked_beside(x, call.input("Y"))}});
-}
-
-/// For ops that lodc lines up at the end only.
-Var aligned(Call& call, const Var& x, const Var& y) {
-  const int64_t axis = call.attr<int64_t>("axis", -1);
-  Shape shape = y.shape();
-  if (axis >= 0 && axis < x.rank() - y.rank()) shape.resize(x.rank() - axis, 1);
-  return shape == y.shape() ? unchecked_beside(x, y) : view(y, shape);
-}
-
-void compare(Call& call) {
-  const Var x = call.input("X");
-  call.become(call.op().type, {{"Y", aligned(call, x, call.input("Y"))}});
-}
-
-/// Division, which rounds towards zero for integers, and the remainder, which has the sign of Y.
-void divide(Call& call) {
-  const Var x = call.input("X");
-  const std::string& type = call.op().type;
-  if (type == "elementwise_div" && is_float(x.dtype())) return elementwise(call);
-  const Var y = aligned(call, x, call.input("Y"));
-  const Shape* a = call.translator().known().sizes(x);
-  const Shape* b = call.translator().known().sizes(y);
-  const auto is_size = [](Dim dim) { return !dim.is_constant() || dim.value() > 0; };
-  if (a != nullptr && b != nullptr && b->size() == 1 && is_size(b->front()) && std::ranges::all_of(*a, is_size)) {
-    Shape sizes;
-    for (const Dim size : *a)
-      sizes.push_back(type == "elementwise_mod" ? size - size / b->front() * b->front() : size / b->front());
-    return call.set("Out", view(tensor_of(call.builder(), sizes, x.dtype()), x.shape()));
-  }
-  const Var quotient = cast(x, f64) / cast(y, f64);
-  const Var whole = type == "elementwise_mod" ? floor(quotient) : cast(quotient, i64);
-  call.set("Out", type == "elementwise_mod" ? x - cast(stop_gradient(whole), x.dtype()) * y : cast(whole, x.dtype()));
-}
-
-void scale_rule(Call& call) {
-  const Var x = call.input("X");
-  const auto in_type = [&](double value) { return is_float(x.dtype()) ? value : std::trunc(value); };
-  const double bias = in_type(call.attr("bias", 0.0));
-  if (!call.has("ScaleTensor") || call.number_in(call.input("ScaleTensor")))
-    return call.become("scale", {}, {{"scale", in_type(call.real("scale", "ScaleTensor", 1))}, {"bias", bias}});
-  call.ignore({"scale"});
-  const Var factor = view(cast(call.input("ScaleTensor"), x.dtype()), {});
-  call.set("Out", call.attr("bias_after_scale", true) ? x * factor + bias : (x + bias) * factor);
-}
 
 /// `str_value` holds what a float cannot.
 double fill_value(Call& call) {
@@ -137,7 +84,8 @@ void range_rule(Call& call) {
 }
 
 void reshape_rule(Call& call) {
-  call.become("reshape", {}, {{"shape", call.sizes("shape", {"ShapeTensor", "Shape"})}});
+  const Var out = call.append("reshape", {}, {{"shape", call.sizes("shape", {"ShapeTensor", "Shape"})}});
+  call.set("Out", call.has("ShapeTensor") && is_fluid(call) ? without_lod(out) : out);
 }
 
 /// True if nothing but a fetch sees the rank of the op's result.
@@ -173,7 +121,7 @@ void squeeze_rule(Call& call) {
       if (unseen || !listed) shape.push_back(unseen ? size : size + 1 - min(max(size - 1, 1 - size), 1));
     }
   }
-  call.set("Out", view(x, shape, !shape.empty() && shape[0] == x.dim(0) ? x.lod() : LoD()));
+  call.set("Out", keeping_lod_of(x, view(x, shape)));
 }
 
 void unsqueeze_rule(Call& call) {
@@ -191,7 +139,7 @@ void flatten_range(Call& call) {
   Shape shape = type.shape;
   shape[first] = type.numel(first, last + 1);
   shape.erase(shape.begin() + first + 1, shape.begin() + last + 1);
-  call.set("Out", view(x, shape, shape[0] == type.dim(0) ? x.lod() : LoD()));
+  call.set("Out", keeping_lod_of(x, view(x, shape)));
 }
 
 void concat_rule(Call& call) {
@@ -203,6 +151,11 @@ void concat_rule(Call& call) {
     if (parts.front().type().axis(axis) != 0) part = unchecked_beside(parts.front(), part);
   }
   call.become("concat", {{"X", parts}}, {{"axis", axis}});
+}
+
+void stack_rule(Call& call) {
+  const Var stacked = call.append("stack", inputs_with_lod_from(call, "stack", ""));
+  call.set("Y", keeping_lod_of(call.inputs("X").front(), stacked));
 }
 
 void split_rule(Call& call) {
@@ -220,8 +173,31 @@ void expand_to(Call& call, Shape shape) {
   call.set("Out", broadcast_to(x, shape));
 }
 
-/// Bounds of a slice. One that depends on the data may count from the end, which only a tensor can work out.
-Shape bounds(Call& call, const Var& x, const Ints& axes, const char* attribute,
+Var expand_as(Call& call, const Var& x) {
+  const Var target = call.input("target_tensor");
+  require(target.rank() == x.rank(), "{} and {} differ in rank", x, target);
+  Shape repeats;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    repeats.push_back(target.dim(axis) == x.dim(axis) ? 1 : target.dim(axis) / x.dim(axis));
+  return view(tile(x, repeats), target.shape());
+}
+
+Var reversed(Call& call, const Var& x) {
+  std::vector<SliceRange> ranges;
+  for (const int64_t axis : call.attr<Ints>(call.has_attr("dims") ? "dims" : "axis"))
+    ranges.push_back({x.type().axis(axis), to_end, to_start, -1});
+  const Var out = slice(x, ranges);
+  return view(out, x.shape(), call.op().type == "flip" ? x.lod() : LoD());
+}
+
+Var triangle(Call& call, const Var& x) {
+  const Var above = arange(call.builder(), x.dim(-1)) - view(arange(call.builder(), x.dim(-2)), {x.dim(-2), 1});
+  const auto diagonal = static_cast<double>(call.attr<int64_t>("diagonal", 0));
+  return where(call.attr("lower", false) ? above <= diagonal : above >= diagonal, x, 0);
+}
+
+/// Bounds of a slice. lodc counts only a constant from the end, so any other that may be negative is worked out here.
+Shape bounds(Call& call, const Var& x, const Ints& axes, const Ints& strides, const char* attribute,
              std::initializer_list<std::string_view> slots) {
   call.ignore(slots);
   const auto* slot = std::ranges::find_if(slots, [&](std::string_view each) { return call.has(each); });
@@ -233,44 +209,57 @@ Shape bounds(Call& call, const Var& x, const Ints& axes, const char* attribute,
     const Dim count = tensor.type().numel();
     require(count.is_constant() && count.value() + all.size() <= axes.size(), "it has more {} than axes", attribute);
     for (int64_t k = 0; k < count.value(); ++k) {
+      const Dim size = x.dim(axes[all.size()]);
       if (known != nullptr) {
-        all.push_back((*known)[k]);
+        const Dim bound = (*known)[k];
+        all.push_back(bound.is_constant() ? bound : bound + size * min(max(0 - bound, 0), 1));
         continue;
       }
+      require(strides[all.size()] > 0, "lodc cannot slice backwards by {} that depend on the data", attribute);
       const Var bound = cast(slice(view(tensor, {count}), 0, k, k + 1), i64);
-      const Var size = extent(call.builder(), x.dim(axes[all.size()]));
-      all.push_back(size_from_data(elementwise_min(where(bound < 0, bound + size, bound), size)));
+      const Var whole = extent(call.builder(), size);
+      all.push_back(size_from_data(elementwise_min(where(bound < 0, bound + whole, bound), whole)));
     }
   }
   return all;
 }
 
-/// The attributes of lodc's `slice`.
-Attributes slice_attributes(Call& call, const Var& x, const char* steps,
-                            std::initializer_list<std::string_view> step_slots) {
+/// The attributes of lodc's `slice`. Along each of `removed`, it takes the one element at the start.
+Attributes slice_attributes(Call& call, const Var& x, const Shape& steps, const Ints& removed) {
   const Ints axes = call.attr<Ints>("axes");
   Ints strides;
-  for (const Dim step : call.sizes(steps, step_slots)) strides.push_back(step.value());
-  return {{"axes", axes},
-          {"starts", bounds(call, x, axes, "starts", {"StartsTensor", "StartsTensorList"})},
-          {"ends", bounds(call, x, axes, "ends", {"EndsTensor", "EndsTensorList"})},
-          {"strides", strides}};
+  for (const Dim step : steps.empty() ? Shape(axes.size(), 1) : steps) strides.push_back(step.value());
+  require(strides.size() == axes.size(), "it has {} strides for {} axes", strides.size(), axes.size());
+  const Shape starts = bounds(call, x, axes, strides, "starts", {"StartsTensor", "StartsTensorList"});
+  Shape ends = bounds(call, x, axes, strides, "ends", {"EndsTensor", "EndsTensorList"});
+  require(starts.size() == axes.size() && ends.size() == axes.size(), "it needs a start and an end for each axis");
+  for (size_t k = 0; k < axes.size(); ++k) {
+    if (strides[k] > 0 && std::ranges::count(removed, axes[k]) > 0) ends[k] = starts[k] == -1 ? to_end : starts[k] + 1;
+    // Before Paddle 3, a backward slice that takes the first element ends at -1, and no other does.
+    if (strides[k] > 0 || call.translator().source().version >= 3'000'000 || !ends[k].is_constant()) continue;
+    if (ends[k] == -1) {
+      ends[k] = to_start;
+    } else if (ends[k].value() < 0 && call.op().type == "strided_slice") {
+      ends[k] = max(x.dim(axes[k]) + ends[k], 0);
+    }
+  }
+  return {{"axes", axes}, {"starts", starts}, {"ends", ends}, {"strides", strides}};
 }
 
 void slice_rule(Call& call) {
-  const Var x = call.input("Input");
-  call.become("slice", {}, slice_attributes(call, x, "strides", {"StridesTensor", "StridesTensorList"}));
+  const Shape strides = call.sizes("strides", {"StridesTensor", "StridesTensorList"});
+  call.become("slice", {}, slice_attributes(call, call.input("Input"), strides, call.attr<Ints>("decrease_axis", {})));
 }
 
 /// The part is put in place along each axis in turn, by the same slice of that axis's positions.
 void set_value(Call& call) {
   const Var x = call.input("Input");
-  const Attributes how = slice_attributes(call, x, "steps", {"StepsTensorList"});
+  const Ints removed = call.attr<Ints>("decrease_axes", {});
+  const Attributes how = slice_attributes(call, x, call.sizes("steps", {"StepsTensorList"}), removed);
   const auto& axes = *how[0].value.get_if<Ints>();
   const Shape part = call.builder().append_op("slice", {{"Input", x}}, how).shape();
   Shape full = part;
   Shape seen;
-  const Ints removed = call.attr<Ints>("decrease_axes", {});
   for (int axis = 0; axis < x.rank(); ++axis) {
     std::ranges::count(removed, axis) > 0 ? void(full[axis] = 1) : seen.push_back(part[axis]);
   }
@@ -289,7 +278,7 @@ void set_value(Call& call) {
     const int axis = x.type().axis(axes[k]);
     const auto& strides = *how[3].value.get_if<Ints>();
     const Var positions = slice(arange(call.builder(), x.dim(axis)), 0, how[1].value.get_if<Shape>()->at(k),
-                                how[2].value.get_if<Shape>()->at(k), strides.empty() ? 1 : strides.at(k));
+                                how[2].value.get_if<Shape>()->at(k), strides[k]);
     const Var source = first_occurrence(positions, x.dim(axis));
     Shape along(x.rank(), 1);
     along[axis] = x.dim(axis);
@@ -306,22 +295,41 @@ void gather_rule(Call& call) {
   call.become("gather", {{"Index", index}}, {{"axis", call.integer("axis", "Axis", 0)}});
 }
 
-void arg_extreme(Call& call) {
-  Inputs inputs;
-  Attributes attributes;
-  const Var x = call.input("X");
-  const bool flat = call.attr("flatten", false);
-  if (flat) call.ignore({"axis"});
-  Var out = flat ? call.append(call.op().type, {{"X", view(x, {x.type().numel()})}}, {{"axis", 0}})
-                 : call.append(call.op().type);
-  if (call.attr<int64_t>("dtype", -1) != -1) out = cast(out, call.attr<DType>("dtype"));
-  call.set("Out", without_lod(out));
+Var gather_nd(Call& call, const Var& x) {
+  const Var index = without_lod(call.input("Index"));
+  require(index.dim(-1).is_constant() && index.dim(-1).value() > 0 && index.dim(-1).value() <= x.rank(),
+          "{} cannot index {}", index, x);
+  const std::vector<Var> parts = unstack(index.rank() == 1 ? unsqueeze(index, {0}) : index, -1);
+  Var row;
+  int axis = 0;
+  for (const Var& part : parts) {
+    const Var place = checked_index(part, x.dim(axis));
+    row = row ? row * extent(call.builder(), x.dim(axis)) + place : place;
+    ++axis;
+  }
+  Shape table(x.shape().begin() + axis - 1, x.shape().end());
+  table[0] = x.type().numel(0, axis);
+  return take_rows(view(x, table), view(row, Shape(index.shape().begin(), index.shape().end() - 1)));
 }
 
-void top_k_rule(Call& call) {
-  call.ignore({"sorted"});
-  const Shape k = call.sizes("k", {"K"});
-  call.become("top_k", {}, {{"k", k.empty() ? Dim(1) : k.front()}});
+/// Follows each beam's parents back from the last step.
+void gather_tree(Call& call) {
+  const Var ids = call.input("Ids");
+  require(ids.rank() == 3, "it needs ids of rank 3, not {}", ids);
+  const Dim steps = ids.dim(0);
+  const Dim batch = ids.dim(1);
+  const Dim beam = ids.dim(2);
+  const LoD lod{even_level(call.builder(), batch, steps)};
+  const auto by_source = [&](const Var& x) {
+    return view(transpose(without_lod(x), {1, 0, 2}), {batch * steps, beam}, lod);
+  };
+  const auto step = [](const ScanStep& in) {
+    return CellResult{{take_along_axis(in.inputs[1], in.states[0])}, {take_along_axis(in.inputs[0], in.states[0])}};
+  };
+  const Var last = broadcast_to(cast(arange(call.builder(), beam), ids.dtype()), {batch, beam});
+  const Var paths =
+      scan({by_source(ids), by_source(call.input("Parents"))}, {last}, step, {.reverse = true}).outputs[0];
+  call.set("Out", transpose(view(paths, {batch, steps, beam}), {1, 0, 2}));
 }
 
 void one_hot_rule(Call& call) {
@@ -335,90 +343,64 @@ void assign_rule(Call& call) { call.set("Out", call.translator().value(call.name
 }  // namespace
 
 Rules tensor_rules() {
-  Rules rules{
-      {"scale", scale_rule},
-      {"assign", assign_rule},
-      {"share_data", assign_rule},
-      {"rnn_memory_helper", [](Call& call) { call.ignore({"dtype"}), assign_rule(call); }},
-      {"increment", [](Call& call) { call.set("Out", call.input("X") + call.attr("step", 1.0)); }},
-      {"cast", [](Call& call) { call.become("cast"); }},
-      {"pow",
-       [](Call& call) {
-         call.become("pow", {}, {{"factor", call.real("factor", "FactorTensor", 1)}});
-       }},
-      {"clip",
-       [](Call& call) {
-         call.become("clip", {}, {{"min", call.real("min", "Min", 0)}, {"max", call.real("max", "Max", 0)}});
-       }},
-      {"fill_constant", fill_constant_rule},
-      {"fill_constant_batch_size_like", fill_like_batch},
-      {"fill_any_like", fill_like},
-      {"fill_zeros_like", fill_like},
-      {"assign_value", [](Call& call) { call.set("Out", listed_values(call, call.attr<DType>("dtype"))); }},
-      {"uniform_random", random_rule},
-      {"gaussian_random", random_rule},
-      {"range", range_rule},
-      {"shape",
-       [](Call& call) {
-         call.set("Out", tensor_of(call.builder(), call.input("Input").shape(), call.attr("dtype", i32)));
-       }},
-      {"is_empty",
-       [](Call& call) { call.set("Out", equal(extent(call.builder(), call.input("X").type().numel()), 0)); }},
-      {"flatten_contiguous_range", flatten_range},
-      {"concat", concat_rule},
-      {"split", split_rule},
-      {"expand",
-       [](Call& call) {
-         call.become("tile", {},
-                     {{"repeat_times", call.sizes("expand_times", {"ExpandTimes", "expand_times_tensor"})}});
-       }},
-      {"tile",
-       [](Call& call) {
-         call.become("tile", {},
-                     {{"repeat_times", call.sizes("repeat_times", {"RepeatTimes", "repeat_times_tensor"})}});
-       }},
-      {"expand_v2",
-       [](Call& call) {
-         expand_to(call, call.sizes("shape", {"Shape", "expand_shapes_tensor"}));
-       }},
-      {"expand_as_v2",
-       [](Call& call) {
-         const Shape listed = call.attr<Shape>("target_shape", {});
-         expand_to(call, call.has("Y") ? call.input("Y").shape() : listed);
-       }},
-      {"slice", slice_rule},
-      {"strided_slice", slice_rule},
-      {"set_value", set_value},
-      {"gather", gather_rule},
-      {"matmul", [](Call& call) { call.become("matmul"); }},
-      {"matmul_v2",
-       [](Call& call) {
-         call.become("matmul", {},
-                     {{"transpose_X", call.attr("trans_x", false)}, {"transpose_Y", call.attr("trans_y", false)}});
-       }},
-      {"cumsum",
-       [](Call& call) {
-         const Var x = call.input("X");
-         call.become("cumsum", {{"X", call.attr("flatten", false) ? view(x, {x.type().numel()}) : x}});
-       }},
-  };
-  const auto add = [&](std::initializer_list<const char*> types, const Rule& rule) {
-    for (const char* type : types) rules[type] = rule;
-  };
-  add({"elementwise_add", "elementwise_sub", "elementwise_mul", "elementwise_max", "elementwise_min", "elementwise_pow",
-       "logical_and", "logical_or"},
-      elementwise);
-  add({"elementwise_div", "elementwise_floordiv", "elementwise_mod"}, divide);
-  add({"less_than", "less_equal", "greater_than", "greater_equal", "equal", "not_equal"}, compare);
-  add({"reduce_sum", "reduce_mean", "reduce_max", "reduce_min"}, [](Call& call) { call.become(call.op().type); });
-  add({"reshape", "reshape2"}, reshape_rule);
-  add({"squeeze", "squeeze2"}, squeeze_rule);
-  add({"unsqueeze", "unsqueeze2"}, unsqueeze_rule);
-  add({"flatten", "flatten2"}, [](Call& call) { call.become("flatten"); });
-  add({"transpose", "transpose2"}, [](Call& call) { call.become("transpose", {{"X", without_lod(call.input("X"))}}); });
-  add({"arg_max", "arg_min"}, arg_extreme);
-  add({"top_k", "top_k_v2"}, top_k_rule);
-  add({"one_hot", "one_hot_v2"}, one_hot_rule);
+  Rules rules;
+  add(rules, "assign share_data", assign_rule);
+  add(rules, "rnn_memory_helper", [](Call& call) {
+    call.ignore({"dtype"});
+    assign_rule(call);
+  });
+  add(rules, "fill_constant", fill_constant_rule);
+  add(rules, "fill_constant_batch_size_like", fill_like_batch);
+  add(rules, "fill_any_like fill_zeros_like", fill_like);
+  add(rules, "assign_value", [](Call& call) { call.set("Out", listed_values(call, call.attr<DType>("dtype"))); });
+  add(rules, "uniform_random gaussian_random", random_rule);
+  add(rules, "range", range_rule);
+  add(rules, "shape", [](Call& call) {
+    call.set("Out", tensor_of(call.builder(), call.input("Input").shape(), call.attr("dtype", i32)));
+  });
+  add(rules, "size", [](Call& call) { call.set("Out", extent(call.builder(), call.input("Input").type().numel())); });
+  add(rules, "is_empty",
+      of_x([](Call& call, const Var& x) { return equal(extent(call.builder(), x.type().numel()), 0); }));
+
+  add(rules, "reshape reshape2", reshape_rule);
+  add(rules, "squeeze squeeze2", squeeze_rule);
+  add(rules, "unsqueeze unsqueeze2", unsqueeze_rule);
+  add(rules, "flatten flatten2", lod_from("X", "flatten"));
+  add(rules, "flatten_contiguous_range", flatten_range);
+  add(rules, "transpose transpose2", lod_from("", "transpose"));
+  add(rules, "concat", concat_rule);
+  add(rules, "split", split_rule);
+  add(rules, "stack", stack_rule);
+  add(rules, "unstack", lod_from(""));
+  add(rules, "unbind", [](Call& call) { call.set_all("Out", call.append("unstack").list("Y")); });
+  add(rules, "expand", of_x([](Call& call, const Var& x) {
+        return tile(x, call.sizes("expand_times", {"ExpandTimes", "expand_times_tensor"}));
+      }));
+  add(rules, "tile", of_x([](Call& call, const Var& x) {
+        return tile(x, call.sizes("repeat_times", {"RepeatTimes", "repeat_times_tensor"}));
+      }));
+  add(rules, "expand_as", of_x(expand_as));
+  add(rules, "expand_v2", [](Call& call) { expand_to(call, call.sizes("shape", {"Shape", "expand_shapes_tensor"})); });
+  add(rules, "expand_as_v2", [](Call& call) {
+    const Shape listed = call.attr<Shape>("target_shape", {});
+    expand_to(call, call.has("Y") ? call.input("Y").shape() : listed);
+  });
+  add(rules, "reverse flip", of_x(reversed));
+  add(rules, "pad", same_name);
+  add(rules, "tril_triu", of_x(triangle));
+
+  add(rules, "slice strided_slice", slice_rule);
+  add(rules, "set_value", set_value);
+  add(rules, "gather", gather_rule);
+  add(rules, "index_select", of_x([](Call& call, const Var& x) {
+        return gather(x, without_lod(call.input("Index")), x.type().axis(call.attr<int64_t>("dim", 0)));
+      }));
+  add(rules, "index_sample", of_x([](Call& call, const Var& x) { return take_along_axis(x, call.input("Index")); }));
+  add(rules, "gather_nd", of_x(gather_nd));
+  add(rules, "gather_tree", gather_tree);
+  add(rules, "take_along_axis scatter", lod_from(""));
+  add(rules, "lookup_table lookup_table_v2", same_name);
+  add(rules, "one_hot one_hot_v2", one_hot_rule);
   return rules;
 }
 

@@ -44,10 +44,16 @@ def to_paddle(tensor):
     return result
 
 
+def from_paddle(tensor):
+    """Some ops pass a LoD on to a result that it does not fit. That counts as none."""
+    values, lod = np.array(tensor), tensor.lod()
+    return Ragged(values, lod if lod and (lod[-1][-1],) == values.shape[:1] else ())
+
+
 def run(program, feeds, fetch):
     feed = {name: to_paddle(tensor) for name, tensor in feeds.items()}
     results = base.Executor(base.CPUPlace()).run(program, feed=feed, fetch_list=fetch, return_numpy=False)
-    return [Ragged(np.array(result), result.lod()) for result in results]
+    return [from_paddle(result) for result in results]
 
 
 def predict(program, feeds):

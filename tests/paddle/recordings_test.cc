@@ -59,7 +59,7 @@ class Recording {
     LoadOptions options;
     if (about_.value("pinned", false)) {
       for (const auto& [name, feed] : read("feed", batch))
-        options.shapes[name] = {feed.dims().begin(), feed.dims().end()};
+        options.shapes[name] = feed.dims();
     }
     return load_model(folder_ / about_["model"].get<std::string>(), options);
   }
@@ -160,7 +160,8 @@ TEST_CASE("sequence ops agree with Paddle's", "[paddle]") { replay_family("seque
 TEST_CASE("each Paddle op that lodc runs has a recording", "[paddle]") {
   const std::vector<std::string> types = paddle_op_types();
   std::set<std::string> unseen(types.begin(), types.end());
-  for (const char* family : {"fluid_models", "jit_models", "api_calls", "pointwise_ops", "dense_ops", "nn_ops", "sequence_ops"}) {
+  for (const char* family :
+       {"fluid_models", "jit_models", "api_calls", "pointwise_ops", "dense_ops", "nn_ops", "sequence_ops"}) {
     const TemporaryFolder folder;
     for (const Path& path : unpack(family, folder)) {
       const Recording recording(path);

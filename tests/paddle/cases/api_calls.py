@@ -212,7 +212,12 @@ def convolutions(image, filters, vector):
 
 @calls
 def pools(image):
-    whole = [F.adaptive_avg_pool2d(image, 1), F.max_pool1d(image[:, :, 0], 2), F.avg_pool1d(image[:, :, 0], 2)]
+    whole = [
+        F.adaptive_avg_pool2d(image, 1),
+        F.adaptive_max_pool2d(image, 1),
+        F.max_pool1d(image[:, :, 0], 2),
+        F.avg_pool1d(image[:, :, 0], 2),
+    ]
     return whole, F.max_pool2d(image, 2, 2, ceil_mode=True), F.avg_pool2d(image, 3, 2, 1, exclusive=False)
 
 

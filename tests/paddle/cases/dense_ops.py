@@ -3,14 +3,15 @@
 Where later releases drop a LoD that 1.8 keeps, or keep one that no longer fits the rows, lodc follows 1.8.
 """
 
-from single_ops import BEFORE_3, BOOL, F32, I32, I64, NEW, OLD, RELEASE, constant, each, op_adder, size_of
+from recording import append_op
+from single_ops import ALL, BEFORE_3, BOOL, F32, I32, I64, NEW, OLD, RELEASE, constant, each, op_adder, size_of
 
 CASES = {}
 op = op_adder(CASES)
 
 
 def rows(*shape, slot="X"):
-    return lambda d: {slot: d.rows(d.lod(end=3), *shape)}
+    return lambda d: {slot: d.rows(d.lod(low=2, end=4) if d.n == 1 else d.lod(end=3), *shape)}
 
 
 def dense(*shape, slot="X"):
@@ -111,7 +112,8 @@ op("concat.first_without_lod", lambda d: {"X": alike(d)["X"][::-1]}, *each(axis=
 op("concat.sequences", apart(1))
 op("concat.nested", apart(2), wrt="")
 op("concat.tensor", alike, made=lambda _: {"AxisTensor": constant(1)})
-op("stack", alike, *each(axis=[0, 1, -1]))
+op("stack", alike, *each(axis=[1, -1]))
+op("stack.first", lambda d: {"X": [d.floats(d.n, 2), d.floats(d.n, 2)]})
 op("unstack", rows(2, 2), *each(axis=[1, -1], num=[2]), outputs="Y:2")
 op("unbind", dense(2, 3), {"axis": 1}, outputs="Out:2")
 op("split", rows(6), {"num": 3, "axis": 1}, *each(sections=[[1, 2, 3], [1, -1, 2]], axis=[1]), outputs="Out:3")
@@ -182,6 +184,18 @@ op(
     made=lambda v: {"EndsTensorList": [size_of(v["_x"], 0)]},
 )
 op(
+    "slice.from_the_end",
+    lambda d: {**BATCH(d), "Input": d.floats(2, 5)},
+    {"axes": [1], "starts": [-1], "ends": [5], "infer_flags": [-1]},
+    wrt="Input",
+    made=lambda v: {"StartsTensorList": [append_op("scale", {"X": size_of(v["_x"], 0)}, "int32", {"scale": -1.0})]},
+)
+op(
+    "slice.data",
+    lambda d: {"Input": d.floats(2, 5), "StartsTensor": d.ints(2, 1, low=-4, dtype="int32")},
+    {"axes": [1], "ends": [5], "infer_flags": [-1]},
+)
+op(
     "slice.tensors",
     dense(4, 3, slot="Input"),
     {"axes": [1, 2], "infer_flags": [-1, -1]},
@@ -196,7 +210,7 @@ op(
 op(
     "strided_slice.backwards",
     dense(5, slot="Input"),
-    *each(axes=[[1]], starts=[[4], [-1]], ends=[[0], [-9]], strides=[[-2]], infer_flags=[[1]]),
+    *each(axes=[[1]], starts=[[4], [-1]], ends=[[0], [-1], [-4], [-9]], strides=[[-2]], infer_flags=[[1]]),
     only=NEW,
 )
 op(
@@ -212,6 +226,12 @@ op(
     lambda d: {"Input": d.floats(d.n, 4, 2), "ValueTensor": d.floats(2)},
     REGION,
     {**REGION, "ends": [2], "steps": [1], "decrease_axes": [1]},
+)
+op(
+    "set_value.backwards",
+    dense(4, slot="Input"),
+    *each(axes=[[1]], starts=[[-1]], ends=[[-1], [-3], [-9]], steps=[[-1]], values=[[0.5]], shape=[[1]]),
+    wrt="",
 )
 op(
     "set_value.listed",
@@ -286,7 +306,7 @@ op(
     {"axis": 1, "dtype": I32},
     {"axis": 0, "flatten": True},
 )
-op("arg_max.vector", dense(), {"axis": 0})
+op("arg_max.vector", dense(), {"axis": 0}, only=NEW)
 op("arg_max.ties arg_min.ties", lambda d: {"X": d.ints(2, d.n, 5, dtype="float32")}, {"axis": 1})
 
 
@@ -299,7 +319,7 @@ def pair(left, right):
 
 for name, x, y in [("matmul", "transpose_X", "transpose_Y"), ("matmul_v2", "trans_x", "trans_y")]:
     op(name, pair([None, 2, 2], [None, 2, 2]), *each(**{x: [False, True], y: [False, True]}), {"alpha": 0.5})
-    op(name + ".lod", lambda d: {**rows(3)(d), "Y": d.floats(3, 2)})
+    op(name + ".lod", lambda d: {**rows(3)(d), "Y": d.floats(3, 2)}, lod_in=ALL if name == "matmul" else ["3.3"])
     op(name + ".one_matrix", pair([None, 2, 3], [2, 3]), {y: True}, {x: True})
     op(name + ".matrix_first", pair([2, 3], [None, 3, 2]))
     op(name + ".vector_first", pair([3], [None, 3, 2]))

@@ -120,14 +120,23 @@ for kind in ["max", "avg"]:
         {"ksize": [3, 3], "strides": [2, 2], "padding_algorithm": "SAME"},
         {"ksize": [3, 3], "padding_algorithm": "VALID", "paddings": [1, 1]},
         {"ksize": [2, 2], "global_pooling": True, "paddings": [1, 1]},
-        {"ksize": [1, 1], "adaptive": True},
     ]
     op(f"pool2d.{kind}", lambda d: {"X": images(d, 1)}, *[{"pooling_type": kind, **window} for window in windows])
-    op(
-        f"pool2d.{kind}_adaptive",
-        lambda d: {"X": d.floats(d.n, 1, 4, 5)},
-        *each(pooling_type=[kind], adaptive=[True], ksize=[[2, 1], [3, 2]]),
-    )
+CELLS = each(adaptive=[True], ksize=[[1, 1], [2, 1], [3, 2]])
+op("pool2d.adaptive", lambda d: {"X": images(d, 1)}, *[{"pooling_type": "avg", **cells} for cells in CELLS])
+op(
+    "pool2d.adaptive_even",
+    lambda d: {"X": d.floats(d.n, 1, 4, 6)},
+    {"pooling_type": "avg", "adaptive": True, "ksize": [2, 2]},
+)
+op("pool2d.adaptive_max", lambda d: {"X": images(d, 1)}, {"pooling_type": "max", **CELLS[0]}, refused="adaptive")
+op(
+    "max_pool2d_with_index",
+    lambda d: {"X": images(d, 1)},
+    *CELLS,
+    {"ksize": [2, 3], "strides": [2, 2], "paddings": [1, 0]},
+    outputs="Out",
+)
 op(
     "pool2d.channels_last",
     lambda d: {"X": last(d)},
@@ -152,7 +161,7 @@ op(
     *each(paddings=[[2, 1, 1, 0, 0, 1]], mode=["constant", "reflect", "replicate"], value=[0.5]),
 )
 op("maxout", lambda d: {"X": images(d, 4, 2)}, {"groups": 2})
-op("lrn", lambda d: {"X": images(d, 4, 1)}, {"n": 3, "k": 1.5, "alpha": 0.25, "beta": 0.5})
+op("lrn", lambda d: {"X": images(d, 4, 1)}, {"n": 3, "k": 1.5, "alpha": 0.25, "beta": 0.5}, outputs="Out")
 for method in ["nearest", "bilinear"]:
     ways = each(interp_method=[method], align_corners=[True, False], align_mode=[0, 1])
     for name in [method + "_interp", method + "_interp_v2"]:
@@ -250,7 +259,7 @@ op(
 )
 
 
-def optimizer(name, *variants, **states):
+def optimizer(name, *variants, refused="", **states):
     """Each state is a range and a shape."""
 
     def inputs(d):
@@ -258,7 +267,7 @@ def optimizer(name, *variants, **states):
         return {"Param": d.floats(3, 2), "Grad": d.floats(3, 2), "LearningRate": d.floats(1, low=0, high=1), **kept}
 
     updates = {slot + "Out": slot for slot in ["Param", *states]}
-    op(name, inputs, *variants, updates=updates, outputs=" ".join(updates), wrt="")
+    op(name, inputs, *variants, updates=updates, outputs=" ".join(updates), wrt="", refused=refused)
 
 
 SIGNED, SQUARES, POWER = (-0.5, 0.5, (3, 2)), (1, 2, (3, 2)), (0.25, 0.875, (1,))
@@ -269,7 +278,6 @@ optimizer(
     "momentum",
     *each(mu=[0.75], use_nesterov=[False, True]),
     *each(mu=[0.5], regularization_method=["", "l2_decay"], regularization_coeff=[0.25]),
-    {"mu": 0.5, "rescale_grad": 0.5},
     Velocity=SIGNED,
 )
 optimizer("adagrad", {}, {"epsilon": 0.25}, Moment=SQUARES)
@@ -282,4 +290,7 @@ optimizer(
     MeanGrad=SIGNED,
 )
 optimizer("adam", *ADAM, **MOMENTS)
-optimizer("adamw", *ADAM, *each(with_decay=[True], coeff=[0.25], lr_ratio=[1.0, 0.5]), **MOMENTS)
+optimizer("adamw", *ADAM, *each(with_decay=[True], coeff=[0.25]), **MOMENTS)
+# Paddle's kernels for the CPU and the GPU disagree on these two.
+optimizer("adamw.ratio", {"lr_ratio": 0.5}, refused="lr_ratio", **MOMENTS)
+optimizer("momentum.rescale", {"mu": 0.5, "rescale_grad": 0.5}, refused="rescale_grad", Velocity=SIGNED)

@@ -12,18 +12,23 @@ def rows(**limits):
     return lambda d: {"X": d.rows(d.lod(low=0), 3, **limits)}
 
 
+def kinks(d):
+    return {"X": d.ints(3, d.n, 5, low=-2, dtype="float32")}
+
+
 ANY, WIDE, POSITIVE = rows(), rows(low=-8, high=8), rows(low=0.25, high=3)
 
 op("assign square exp sin cos erf sign floor ceil relu sigmoid tanh softsign logsigmoid silu", ANY)
 op("abs", ANY, lod_in=OLD)  # Paddle 2 drops the LoD
 op("sqrt rsqrt reciprocal log log1p", POSITIVE)
-op("abs.zeros sign.zeros relu.zeros leaky_relu.zeros", lambda d: {"X": d.ints(2, d.n, 4, low=-1, dtype="float32")})
+op("abs.zeros sign.zeros relu.zeros", kinks)
+op("leaky_relu.zeros", kinks, gradients_in=OLD)  # later, the slope at 0 is 1
 op("pow", POSITIVE, *each(factor=[1.0, 2.0, -0.5, 0.0]))
 op("pow.negative", ANY, *each(factor=[2.0, 3.0]))
 op("pow.tensor", POSITIVE, {"factor": 3.0}, made=lambda _: {"FactorTensor": constant(1.5, dtype="float32")})
 op("clip", ANY, {"min": -0.5, "max": 1.0})
 op("clip.tensor", ANY, {"min": -0.5, "max": 1.0}, made=lambda _: {"Max": constant(0.25, dtype="float32")})
-op("leaky_relu elu", ANY, {}, *each(alpha=[0.3, 1.5]))
+op("leaky_relu elu", ANY, {}, {"alpha": 0.3})
 op("softplus", WIDE, {}, {"beta": 2.0}, {"beta": 0.5, "threshold": 1.0})
 op("gelu", ANY, *each(approximate=[False, True]))
 op("hard_sigmoid", WIDE, {}, {"slope": 0.25, "offset": 0.25})
@@ -31,11 +36,14 @@ op("swish relu6 hard_swish", WIDE)
 # Paddle 2.6 still reads files with these attributes, but ignores them.
 op("swish.beta", ANY, {"beta": 1.5}, only=OLD)
 op("relu6.threshold", WIDE, {"threshold": 2.0}, only=OLD)
-op("hard_swish.limits", WIDE, {"threshold": 4.0, "scale": 5.0, "offset": 2.0}, only=OLD)
+op("hard_swish.limits", WIDE, {"threshold": 4.0, "scale": 4.0, "offset": 2.0}, only=OLD)
+# Paddle's gradients for these are not those of its own results.
+op("hard_swish.scale", WIDE, {"scale": 5.0}, only=OLD, wrt="")
+op("leaky_relu.steep elu.steep", ANY, {"alpha": 1.5}, gradients_in=NEW)
+op("soft_relu.threshold mish.threshold", ANY, {"threshold": 1.0}, wrt="")
 op("brelu", WIDE, {}, {"t_min": -1.0, "t_max": 2.0})
-op("soft_relu", WIDE, {}, {"threshold": 2.0})
+op("soft_relu mish", WIDE)
 op("stanh", ANY, {}, {"scale_a": 0.5, "scale_b": 2.0})
-op("mish", ANY, {}, {"threshold": 1.0})
 op("thresholded_relu", ANY, {}, {"threshold": -0.5}, {"value": 0.25})
 
 for mode, shape in [("all", [1]), ("channel", [3]), ("element", [1, 3, 2, 2])]:
@@ -103,7 +111,7 @@ op(
 )
 op(
     "clip.ends",
-    lambda d: {"X": d.ints(3, d.n, 5, low=-2, dtype="float32")},
+    kinks,
     {"min": -1.0, "max": 1.0},
     gradients_in=BEFORE_3,
 )

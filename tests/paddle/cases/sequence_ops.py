@@ -174,6 +174,8 @@ def padded_rnn(mode, layers, directions, with_lengths):
         weights += [small(d, 2 * gates) for _ in weights]
         lengths = d.lengths(end=4).astype("int32")
         first = [small(d, layers * directions, d.n, 2) for _ in range(states)]
+        if with_lengths and directions == 2:  # going backwards, Paddle's gradient takes the first state to be zeros
+            first[0] *= 0
         tensors = {"Input": small(d, lengths.max(), d.n, 1), "PreState": first, "WeightList": weights}
         return {**tensors, "SequenceLength": lengths} if with_lengths else tensors
 
