@@ -109,14 +109,26 @@ Var pool(Call& call, const Var& x) {
     require(averages, "lodc cannot honour its attribute adaptive for a maximum");
     return adaptive_pool(call, x, "avg");
   }
-  // From Paddle 2 on, an average counts the padding but not what hangs over it.
-  const bool counts_padding = averages && !call.attr("exclusive", true);
-  if (is_fluid(call) || !counts_padding || !call.attr("ceil_mode", false) || call.attr("global_pooling", false)) {
+  if (call.attr("global_pooling", false) || call.attr<std::string>("padding_algorithm", "") == "SAME") {
     return call.append("pool2d", {{"X", x}});
   }
+  // Paddle's count of places rounds towards zero, so it keeps one window that is a little larger than the image.
   const Ints around = explicit_paddings(call);
-  return call.append("pool2d", {{"X", pad(x, {0, 0, 0, 0, around[0], around[1], around[2], around[3]})}},
-                     {{"paddings", Ints{0, 0}}, {"exclusive", true}});
+  Ints overhang(4, 0);
+  for (const int axis : {0, 1}) {
+    const Dim lacking = pair_of(call, "ksize", 1)[axis] - x.dim(axis + 2) - around[2L * axis] - around[2L * axis + 1];
+    if (lacking.is_constant() && lacking.value() < pair_of(call, "strides", 1)[axis])
+      overhang[2L * axis + 1] = std::max<int64_t>(lacking.value(), 0);
+  }
+  // From Paddle 2 on, an average that counts the padding still leaves out what hangs over it.
+  const bool hangs = call.attr("ceil_mode", false) || overhang != Ints(4, 0);
+  if (hangs && averages && !call.attr("exclusive", true) && !is_fluid(call)) {
+    return call.append("pool2d", {{"X", pad(x, {0, 0, 0, 0, around[0], around[1], around[2], around[3]})}},
+                       {{"paddings", overhang}, {"padding_algorithm", "EXPLICIT"}, {"exclusive", true}});
+  }
+  if (overhang == Ints(4, 0)) return call.append("pool2d", {{"X", x}});
+  std::ranges::transform(overhang, around, overhang.begin(), std::plus());
+  return call.append("pool2d", {{"X", x}}, {{"paddings", overhang}, {"padding_algorithm", "EXPLICIT"}});
 }
 
 Var max_pool(Call& call, const Var& x) {

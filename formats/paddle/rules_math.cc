@@ -50,8 +50,7 @@ void divide(Call& call) {
     return call.set("Out", view(tensor_of(call.builder(), sizes, x.dtype()), x.shape()));
   }
   if (is_float(x.dtype())) {
-    const Var exact = stop_gradient(cast(x, f64) / cast(y, f64));
-    const Var whole = cast(is_fluid(call) ? sign(exact) * floor(abs(exact)) : floor(exact), x.dtype());
+    const Var whole = cast(stop_gradient(floor(cast(x, f64) / cast(y, f64))), x.dtype());
     return call.set("Out", remainder ? x - whole * y : whole);
   }
   const Var toward_zero = truncated_quotient(x, y);

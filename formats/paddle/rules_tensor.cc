@@ -193,7 +193,7 @@ Var reversed(Call& call, const Var& x) {
 Var triangle(Call& call, const Var& x) {
   const Var above = arange(call.builder(), x.dim(-1)) - view(arange(call.builder(), x.dim(-2)), {x.dim(-2), 1});
   const auto diagonal = static_cast<double>(call.attr<int64_t>("diagonal", 0));
-  return where(call.attr("lower", false) ? above <= diagonal : above >= diagonal, x, 0);
+  return where(call.attr("lower", call.op().type == "tril") ? above <= diagonal : above >= diagonal, x, 0);
 }
 
 /// Bounds of a slice. lodc counts only a constant from the end, so any other that may be negative is worked out here.
@@ -283,7 +283,9 @@ void set_value(Call& call) {
     Shape along(x.rank(), 1);
     along[axis] = x.dim(axis);
     inside = logical_and(inside, view(source >= 0, along));
-    if (full[axis] != 1) value = gather(value, elementwise_max(source, scalar_like(source, 0)), axis);
+    Shape spare(2L * x.rank(), 0);  // for the places outside, even if the part is empty
+    spare[2L * axis] = 1;
+    if (full[axis] != 1) value = gather(pad(value, spare), source + 1, axis);
   }
   call.set("Out", where(inside, value, x));
 }
@@ -352,7 +354,10 @@ Rules tensor_rules() {
   add(rules, "fill_constant", fill_constant_rule);
   add(rules, "fill_constant_batch_size_like", fill_like_batch);
   add(rules, "fill_any_like fill_zeros_like", fill_like);
-  add(rules, "assign_value", [](Call& call) { call.set("Out", listed_values(call, call.attr<DType>("dtype"))); });
+  add(rules, "assign_value", [](Call& call) {
+    call.ignore({"Overwritten"});
+    call.set("Out", listed_values(call, call.attr<DType>("dtype")));
+  });
   add(rules, "uniform_random gaussian_random", random_rule);
   add(rules, "range", range_rule);
   add(rules, "shape", [](Call& call) {
@@ -387,7 +392,7 @@ Rules tensor_rules() {
   });
   add(rules, "reverse flip", of_x(reversed));
   add(rules, "pad", same_name);
-  add(rules, "tril_triu", of_x(triangle));
+  add(rules, "tril_triu tril triu", of_x(triangle));
 
   add(rules, "slice strided_slice", slice_rule);
   add(rules, "set_value", set_value);

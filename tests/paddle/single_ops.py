@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from typing import Callable, Optional, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import paddle
@@ -82,9 +82,9 @@ class OpCase:
     #: The slots to compare, and for a list its length, as in "Out:3". By default, all but Paddle's scratch.
     outputs: str = ""
     #: From the feeds' variables to more slots, made by other ops.
-    made: Optional[Callable] = None
+    made: Callable | None = None
     #: The feeds whose gradients to compare. By default, all floats for which Paddle has one.
-    wrt: Optional[str] = None
+    wrt: str | None = None
     #: The output slots that Paddle writes over an input, as {"ParamOut": "Param"}.
     updates: dict = dataclasses.field(default_factory=dict)
     #: Words of the error with which lodc must refuse the program.

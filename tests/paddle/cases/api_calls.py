@@ -44,7 +44,10 @@ def calls(function):
             results = paddle.utils.flatten(function(*variables))
             paddle.static.save_inference_model(str(recording.model / "net"), variables, results, executor)
         saved, _, fetch = paddle.static.load_inference_model(str(recording.model / "net"), executor)
-        outputs = [f"fetch_name_{k}" if RELEASE == "3.3" else result.name for k, result in enumerate(fetch)]
+        if RELEASE == "3.3":
+            outputs = [op.attrs()["name"] for op in saved.global_block().ops if op.name() == "pd_op.fetch"]
+        else:
+            outputs = [result.name for result in fetch]
         for feeds, found in zip(batches, slopes):
             recording.add_batch(feeds, dict(zip(outputs, executor.run(saved, feeds, fetch))), found)
         recording.describe(recording.model / ("net.json" if RELEASE == "3.3" else "net.pdmodel"), outputs)
@@ -69,7 +72,15 @@ def arithmetic(x, y, chances, vector):
 
 @calls
 def whole_numbers(pairs, ids):
-    return pairs + 1, pairs * 2, (pairs - 2) // 3, (pairs - 2) % 3, ids.astype("int32"), ids.astype("bool"), ids.sum()
+    return (
+        pairs * pairs,
+        pairs + 1,
+        (pairs - 2) // 3,
+        (pairs - 2) % 3,
+        ids.astype("int32"),
+        ids.astype("bool"),
+        ids.sum(),
+    )
 
 
 @calls
@@ -235,6 +246,14 @@ def losses(x, y, chances, ids):
     classes = [F.cross_entropy(x, ids), F.cross_entropy(x, ids, reduction="none"), F.nll_loss(x, ids)]
     binary = [F.binary_cross_entropy(chances, target), F.binary_cross_entropy_with_logits(x, target)]
     return classes, binary, F.mse_loss(x, y), F.l1_loss(x, y), F.smooth_l1_loss(x, y), F.kl_div(x, target / 2)
+
+
+@calls
+def arrays(x, y):
+    array = paddle.tensor.create_array("float32")
+    for k, item in enumerate([x, y * 2]):
+        paddle.tensor.array_write(item, paddle.full([1], k, "int64"), array)
+    return paddle.tensor.array_read(array, paddle.full([1], 1, "int64")) + x
 
 
 @calls

@@ -125,7 +125,8 @@ op(
     outputs="Out:2",
     made=lambda _: {"AxisTensor": constant(1), "SectionsTensorList": [constant(2), constant(3)]},
 )
-op("tile", rows(2), *each(repeat_times=[[1, 2], [2, 1], [3], [2, 1, 2]]))
+op("tile", rows(2), *each(repeat_times=[[1, 2], [2, 1], [3]]))
+op("tile.new_axis", dense(2), {"repeat_times": [2, 1, 2]})
 op(
     "tile.sizes",
     dense(2),
@@ -140,7 +141,8 @@ op(
     made=lambda v: {"expand_times_tensor": [constant(1), size_of(v["X"], 0)]},
 )
 op("expand_as", lambda d: {"X": d.floats(d.n, 2), "target_tensor": d.floats(d.n, 4)}, wrt="X")
-op("expand_v2", rows(1, 2), *each(shape=[[-1, 3, 2], [2, -1, 1, -1]]))
+op("expand_v2", rows(1, 2), {"shape": [-1, 3, 2]})
+op("expand_v2.new_axis", dense(1, 2), {"shape": [2, -1, 1, -1]})
 op(
     "expand_v2.sizes",
     lambda d: {**BATCH(d), "X": d.floats(1, 3)},

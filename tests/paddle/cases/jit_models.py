@@ -50,7 +50,8 @@ def differentiate(layer, feeds):
     layer.clear_gradients()
     results = paddle.utils.flatten(layer(*map(paddle.to_tensor, feeds.values())))
     sum(paddle.sin(3 * result + 1).sum() for result in results if result.is_floating_point()).backward()
-    return {parameter.name: parameter.grad.numpy() for parameter in layer.parameters() if parameter.grad is not None}
+    trained = [parameter for parameter in layer.parameters() if parameter.trainable]
+    return {each.name: (paddle.zeros_like(each) if each.grad is None else each.grad).numpy() for each in trained}
 
 
 @model()

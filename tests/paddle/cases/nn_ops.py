@@ -57,14 +57,10 @@ LAYOUTS = ["NCHW", "NHWC"]
 RUNNING = {"MeanOut": "Mean", "VarianceOut": "Variance"}
 op("layer_norm", lambda d: {"X": rows(d, 2, 3), **affine(d, 6)}, {}, {"epsilon": 0.0009})
 op("layer_norm.bare", lambda d: {"X": rows(d, 2, 3)}, *each(begin_norm_axis=[1, 2]))
-op(
-    "batch_norm",
-    statistics(2, 2, 2),
-    *each(data_layout=LAYOUTS, momentum=[0.75], epsilon=[0.0009]),
-    updates=RUNNING,
-    wrt="X Scale Bias",
-)
-op("batch_norm.matrix", statistics(2), {}, {"use_global_stats": True}, updates=RUNNING, wrt="X Scale Bias")
+TRAINING = [*each(data_layout=LAYOUTS, momentum=[0.75], epsilon=[0.0009]), {"use_global_stats": True}]
+op("batch_norm", statistics(2, 2, 2), *TRAINING, updates=RUNNING, outputs="Y", wrt="X Scale Bias")
+op("batch_norm.matrix", statistics(2), updates=RUNNING, outputs="Y", wrt="X Scale Bias")
+op("batch_norm.statistics", statistics(2, 2, 2), *TRAINING, updates=RUNNING, outputs="MeanOut VarianceOut", wrt="")
 op(
     "batch_norm.inference",
     statistics(2, 2, 2),
@@ -100,6 +96,13 @@ op(
     {"strides": [2, 2], "padding_algorithm": "VALID", "paddings": [1, 1]},
 )
 op("conv2d.groups depthwise_conv2d", filters(4, 1, 3, 3), {"groups": 2, "strides": [2, 2], "paddings": [1, 1]})
+op(
+    "depthwise_conv2d_transpose",
+    filters(2, 1, 2, 2, image=lambda d: images(d, low=2)),
+    {"groups": 2, "strides": [2, 1]},
+    only=NEW,
+    wrt="",
+)
 op("conv2d.channels_last", filters(1, 2, 3, 2, image=last), {"data_format": "NHWC", "paddings": [0, 1]})
 op("conv2d.fused", filters(1, 2, 3, 2), {"fuse_activation": "relu"}, refused="fuse_activation")
 op(
@@ -122,6 +125,11 @@ for kind in ["max", "avg"]:
         {"ksize": [2, 2], "global_pooling": True, "paddings": [1, 1]},
     ]
     op(f"pool2d.{kind}", lambda d: {"X": images(d, 1)}, *[{"pooling_type": kind, **window} for window in windows])
+    op(
+        f"pool2d.{kind}_overhang",
+        lambda d: {"X": d.floats(d.n, 1, 1, 4)},
+        *each(pooling_type=[kind], ksize=[[2, 2]], strides=[[2, 2]], paddings=[[0, 1]], exclusive=[True, False]),
+    )
 CELLS = each(adaptive=[True], ksize=[[1, 1], [2, 1], [3, 2]])
 op("pool2d.adaptive", lambda d: {"X": images(d, 1)}, *[{"pooling_type": "avg", **cells} for cells in CELLS])
 op(

@@ -18,6 +18,7 @@ def kinks(d):
 
 ANY, WIDE, POSITIVE = rows(), rows(low=-8, high=8), rows(low=0.25, high=3)
 
+op("share_data", ANY, lod_in=OLD)
 op("assign square exp sin cos erf sign floor ceil relu sigmoid tanh softsign logsigmoid silu", ANY)
 op("abs", ANY, lod_in=OLD)  # Paddle 2 drops the LoD
 op("sqrt rsqrt reciprocal log log1p", POSITIVE)
