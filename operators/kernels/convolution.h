@@ -71,7 +71,7 @@ struct FilterBank {
   int64_t count, filter_stride, map_stride;
 };
 
-/// Consecutive planes of pixels, over each of which a window slides to make a map of its own.
+/// Consecutive planes of pixels, over each of which a window slides.
 template <class T>
 struct Planes {
   const T* pixels;
@@ -88,6 +88,9 @@ struct ConvolutionKernels {
                    T* maps);
   /// Adds to each weight the sum over the places of map times pixel.
   void (*correlate)(const Patches<T>& patches, const FilterBank& bank, const T* maps, T* filters);
+  /// What each tap sees of each of `count` planes, as [places down, places across]. Taps lie `tap_stride` apart, and
+  /// those of one plane follow those of the last.
+  void (*im2col)(const Planes<T>& planes, int64_t count, T fill, int64_t tap_stride, T* taps);
   /// Folds the pixels that each window covers. In a sum each plane has one filter, or with none every weight is 1. A
   /// maximum takes neither filters nor finishing.
   void (*fold_windows)(const Planes<T>& planes, Fold fold, const FilterBank& bank, const T* filters,
@@ -114,6 +117,22 @@ void correlate(const Patches<T>& p, const FilterBank& bank, const T* maps, T* fi
       double total = 0;
       for (int64_t place = 0; place < p.places; ++place) total += maps[f * bank.map_stride + place] * p.seen(k)[place];
       filters[f * bank.filter_stride + k] += static_cast<T>(total);
+    }
+  }
+}
+
+template <class T>
+void im2col(const Planes<T>& p, int64_t count, T fill, int64_t tap_stride, T* taps) {
+  const int64_t each = p.down.window * p.across.window;
+  for (int64_t tap = 0; tap < each; ++tap) {
+    const Overlap rows = p.down.inside(tap / p.across.window);
+    const Overlap columns = p.across.inside(tap % p.across.window);
+    for (int64_t plane = 0; plane < count; ++plane) {
+      T* seen = taps + (plane * each + tap) * tap_stride;
+      std::fill_n(seen, p.down.places * p.across.places, fill);
+      copy_matrix(p.pixels + (plane * p.down.size + rows.wide_first) * p.across.size + columns.wide_first,
+                  {rows.count, p.down.stride * p.across.size, p.across.places}, {columns.count, p.across.stride, 1},
+                  seen + rows.narrow_first * p.across.places + columns.narrow_first);
     }
   }
 }
@@ -151,7 +170,7 @@ const ConvolutionKernels<float>& vector_convolution();
 template <class T>
 const ConvolutionKernels<T>& convolution_kernels([[maybe_unused]] bool vectors) {
   static constexpr ConvolutionKernels<T> plain{reference::convolve<T>, reference::correlate<T>,
-                                               reference::fold_windows<T>};
+                                               reference::im2col<T>, reference::fold_windows<T>};
   if constexpr (std::is_same_v<T, float>) return vectors ? vector_convolution() : plain;
   return plain;
 }

@@ -220,6 +220,14 @@ struct WindowTile {
   int64_t row, column, places;
 };
 
+HWY_INLINE Vec<Ints> all(int64_t value) { return Set(Ints(), static_cast<int32_t>(value)); }
+
+/// The lanes that are from 0 up to `size`.
+HWY_INLINE Mask<D> below(Vec<Ints> x, int64_t size) {
+  const RebindToUnsigned<D> naturals;
+  return RebindMask(d, Lt(BitCast(naturals, x), BitCast(naturals, all(size))));
+}
+
 /// The lanes whose column is inside the plane, and `fill` in the others.
 template <int Stride>
 HWY_INLINE V load_inside(const float* from, Mask<D> inside, float fill, int64_t stride) {
@@ -231,7 +239,8 @@ HWY_INLINE V load_inside(const float* from, Mask<D> inside, float fill, int64_t 
   } else if constexpr (HWY_MEM_OPS_MIGHT_FAULT) {
     return IfThenElse(inside, LoadU(d, from), splat(fill));
   } else {
-    return fill == 0 ? MaskedLoad(inside, d, from) : IfThenElse(inside, MaskedLoad(inside, d, from), splat(fill));
+    const V pixels = MaskedLoad(inside, d, from);
+    return __builtin_constant_p(fill) && fill == 0 ? pixels : IfThenElse(inside, pixels, splat(fill));
   }
 }
 
@@ -241,11 +250,6 @@ HWY_FLATTEN void fold_tile(const WindowTile& t) {
   constexpr int loads = Vectors * loads_each;
   constexpr float fill = identity<float>(Kind);
   const Ints ints;
-  const auto all = [&](int64_t value) HWY_ATTR { return Set(ints, static_cast<int32_t>(value)); };
-  const auto below = [&](Vec<Ints> x, int64_t size) HWY_ATTR {
-    const RebindToUnsigned<D> naturals;
-    return RebindMask(d, Lt(BitCast(naturals, x), BitCast(naturals, all(size))));
-  };
   const Slide down = t.p.down;
   const Slide across = t.p.across;
   const int64_t top = t.row * down.stride - down.before;
@@ -364,11 +368,65 @@ void fold_planes(WindowTile& t) {
   }
 }
 
+/// What one tap sees along a row, from the pixel in the column `left` on. Whole vectors are stored up to `end`.
+template <int Stride>
+HWY_INLINE void copy_tap(const float* row, int64_t left, const Slide& across, float fill, float* to, const float* end) {
+  const Vec<Ints> lane = Iota(Ints(), 0);
+  Vec<Ints> columns = Add(Stride == any_stride ? Mul(lane, all(across.stride)) : lane, all(left));
+  const auto next = [&]() HWY_ATTR {
+    const V pixels = load_inside<Stride>(row + left, below(columns, across.size), fill, across.stride);
+    const int64_t step = Stride == any_stride ? lanes * across.stride : lanes;
+    left += step;
+    columns = Add(columns, all(step));
+    return pixels;
+  };
+  for (const float* stop = to + across.places; to < stop; to += lanes) {
+    V pixels = next();
+    if constexpr (Stride == 2) pixels = ConcatEven(d, next(), pixels);
+    store_up_to(pixels, to, end - to);
+  }
+}
+
+template <int Stride>
+HWY_FLATTEN void copy_taps(const Planes<float>& p, int64_t count, float fill, int64_t tap_stride, float* taps) {
+  const Slide down = p.down;
+  const Slide across = p.across;
+  const int64_t size = down.places * across.places;
+  const int64_t reach = (across.window - 1) * across.dilation + (across.places + lanes) * across.stride - across.before;
+  for (int64_t plane = 0; plane < count; ++plane) {
+    for (int64_t ky = 0; ky < down.window; ++ky, taps += across.window * tap_stride) {
+      for (int64_t r = 0, y = ky * down.dilation - down.before; r < down.places; ++r, y += down.stride) {
+        const bool is_inside = in_range(y, down.size);
+        const float* row = p.pixels + (plane * down.size + (is_inside ? y : 0)) * across.size;
+        const bool is_safe = !HWY_MEM_OPS_MIGHT_FAULT || (row - p.begin >= across.before && p.end - row >= reach);
+        for (int64_t kx = 0; kx < across.window; ++kx) {
+          float* to = taps + kx * tap_stride + r * across.places;
+          const float* end = taps + kx * tap_stride + size;
+          const int64_t left = kx * across.dilation - across.before;
+          if (!is_inside) {
+            for (int64_t k = 0; k < across.places; k += lanes) store_up_to(splat(fill), to + k, end - to - k);
+          } else if (is_safe) {
+            copy_tap<Stride>(row, left, across, fill, to, end);
+          } else {
+            copy_tap<any_stride>(row, left, across, fill, to, end);
+          }
+        }
+      }
+    }
+  }
+}
+
 /// True if every row and column that a tile works out, and then some, fits in a lane.
 bool is_modest(const Slide& s) {
   constexpr int64_t most = 1 << 29;
   return s.size < most && std::abs(s.before) < most && s.places < most &&
          (s.places + 2 * strip_width) * s.stride < most && s.window * s.dilation < most;
+}
+
+void im2col(const Planes<float>& p, int64_t count, float fill, int64_t tap_stride, float* taps) {
+  if (!is_modest(p.down) || !is_modest(p.across) || p.across.stride > 2)
+    return reference::im2col(p, count, fill, tap_stride, taps);
+  (p.across.stride == 1 ? copy_taps<1> : copy_taps<2>)(p, count, fill, tap_stride, taps);
 }
 
 void fold_windows(const Planes<float>& p, Fold fold, const FilterBank& bank, const float* filters,
@@ -389,6 +447,7 @@ void fold_windows(const Planes<float>& p, Fold fold, const FilterBank& bank, con
 
 #else
 
+constexpr auto im2col = reference::im2col<float>;
 constexpr auto fold_windows = reference::fold_windows<float>;
 
 #endif
@@ -396,7 +455,7 @@ constexpr auto fold_windows = reference::fold_windows<float>;
 }  // namespace
 
 const ConvolutionKernels<float>* convolution_table() {
-  static constexpr ConvolutionKernels<float> table{convolve, correlate, fold_windows};
+  static constexpr ConvolutionKernels<float> table{convolve, correlate, im2col, fold_windows};
   return &table;
 }
 

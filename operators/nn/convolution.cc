@@ -67,9 +67,8 @@ void fold_planes(const KernelContext& k, const Machine<T>& machine, Fold fold, c
   const int workers = threads_for(machine.threads, out.numel() * taps / 4);
   for_each_share(workers, out.dim(0), out.dim(2), out.dim(1), [&](const Share& share) {
     const int64_t plane = share.image * out.dim(1) + share.first_map;
-    kernels::Planes<T> planes{x.data<T>() + plane * x.numel(2, 4),
-                              slide_of(k, p.window, 0, x.dim(2), share.end_line - share.first_line),
-                              slide_of(k, p.window, 1, x.dim(3), out.dim(3)), x.data<T>(), x.data<T>() + x.numel()};
+    auto planes = planes_of<T>(x, plane, slide_of(k, p.window, 0, x.dim(2), share.end_line - share.first_line),
+                               slide_of(k, p.window, 1, x.dim(3), out.dim(3)));
     planes.down.before -= share.first_line * planes.down.stride;
     const int64_t first = (plane * out.dim(2) + share.first_line) * out.dim(3);
     loops.fold_windows(planes, fold, {share.maps, taps, out.numel(2, 4)},

@@ -3,7 +3,6 @@
 // Convolution pads the pixels for a band of rows of its result at a time, which then stay in cache. There is a copy for
 // each tap across, and for each step of the stride down, so that every tap reads one run of pixels for the whole band.
 
-#include "lodc/operators/kernels/convolution.h"
 #include "lodc/operators/nn/window_support.h"
 
 namespace lodc {
@@ -14,7 +13,7 @@ class PaddedBands {
   /// Asks for room for each of `workers` threads to pad so many channels.
   static void lower(Lowering& lowering, Dim channels, Dim workers) {
     constexpr int64_t most_workers = 64;  // the room is settled before the thread count is
-    constexpr int64_t cached = 64 << 10;
+    constexpr int64_t cached = 16 << 10;
     constexpr int64_t fewest_places = 192;
     const SlidingWindow window = window_of(lowering);
     const Type& x = lowering.input("X");
@@ -56,9 +55,9 @@ class PaddedBands {
   void for_each_band(const Machine<T>& machine, int64_t worker, int64_t plane, int64_t begin, int64_t end,
                      const Body& body) const {
     const Operand x = k_.input(0);
-    const T* pixels = x.data<T>() + plane * x.numel(2, 4);
     if (copy_ == 0) {
       const int64_t first = begin * line();
+      const T* pixels = x.data<T>() + plane * places_;
       return body(kernels::Patches<T>{pixels + first, taps_, depth_, std::min(end * line(), places_) - first}, first);
     }
     const int64_t channels = k_.size(channels_size);
@@ -70,8 +69,8 @@ class PaddedBands {
       down.window = phases(window_);
       down.dilation = 1;
       down.before -= (begin + row) * down.stride;
-      kernels::im2col(kernels::copy_kernels<T>(machine.device == Device::cpu), pixels, channels, down, across, T{0},
-                      copy_, room);
+      kernels::convolution_kernels<T>(machine.device == Device::cpu)
+          .im2col(planes_of<T>(x, plane, down, across), channels, 0, copy_, room);
       body(kernels::Patches<T>{room, taps_, depth_, rows * line()}, (begin + row) * line());
     });
   }

@@ -20,7 +20,7 @@ OpSchema plane_schema(const char* type, const char* summary, const char* example
   });
 }
 
-/// Calls `body(where a plane starts, where its taps start, their stride, down, across)` for each channel of each image.
+/// Calls `body(plane, where its taps start, their stride, down, across)` for each channel of each image.
 template <class T, class Images, class Columns, class Body>
 void for_each_plane(const KernelContext& k, const Machine<T>& machine, const Images& images, const Columns& columns,
                     const Body& body) {
@@ -34,7 +34,7 @@ void for_each_plane(const KernelContext& k, const Machine<T>& machine, const Ima
     for (int64_t plane = begin; plane < end; ++plane) {
       const int64_t taps =
           plane % channels * window.taps() * tap_stride + plane / channels * down.places * across.places;
-      body(plane * down.size * across.size, taps, tap_stride, down, across);
+      body(plane, taps, tap_stride, down, across);
     }
   });
 }
@@ -54,13 +54,12 @@ OpSchema im2col_op() {
             g.set_input_grad("X", col2im(g.output_grad("Out"), window_of(g), g.input("X").shape()));
           }),
       []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        const T* images = k.input(0).data<T>();
         T* columns = k.output(0).data<T>();
         const auto fill = static_cast<T>(k.attr<double>("fill"));
-        const auto& loops = kernels::copy_kernels<T>(machine.device == Device::cpu);
+        const auto& loops = kernels::convolution_kernels<T>(machine.device == Device::cpu);
         for_each_plane(k, machine, k.input(0), k.output(0),
                        [&](int64_t plane, int64_t taps, int64_t stride, const auto& down, const auto& across) {
-                         kernels::im2col(loops, images + plane, 1, down, across, fill, stride, columns + taps);
+                         loops.im2col(planes_of<T>(k.input(0), plane, down, across), 1, fill, stride, columns + taps);
                        });
       });
 }
@@ -84,7 +83,7 @@ OpSchema col2im_op() {
         T* images = k.output(0).data<T>();
         for_each_plane(k, machine, k.output(0), k.input(0),
                        [&](int64_t plane, int64_t taps, int64_t stride, const auto& down, const auto& across) {
-                         kernels::col2im(columns + taps, stride, down, across, machine.rows.add_scaled, images + plane);
+                         kernels::col2im(columns + taps, stride, down, across, machine.rows.add_scaled, images + plane * down.size * across.size);
                        });
       });
 }

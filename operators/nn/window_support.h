@@ -2,7 +2,7 @@
 
 // What the definitions of the ops that slide a window share.
 
-#include "lodc/operators/kernels/patches.h"
+#include "lodc/operators/kernels/convolution.h"
 #include "lodc/operators/nn/patches.h"
 #include "lodc/operators/op_support.h"
 
@@ -41,6 +41,14 @@ inline kernels::Slide slide_of(const KernelContext& k, const SlidingWindow& wind
                                int64_t places) {
   const int64_t before = std::clamp(k.size(axis), -kernels::farthest, kernels::farthest);
   return {window.size[axis], window.strides[axis], window.dilations[axis], before, size, places};
+}
+
+/// The images' planes from `plane` on, which is counted over all of them.
+template <class T>
+kernels::Planes<T> planes_of(const Operand& images, int64_t plane, const kernels::Slide& down,
+                             const kernels::Slide& across) {
+  const T* begin = images.data<T>();
+  return {begin + plane * down.size * across.size, down, across, begin, begin + images.numel()};
 }
 
 /// The elements of the gradient of the images, given that of `fold_windows`.
