@@ -169,8 +169,8 @@ const ConvolutionKernels<float>& vector_convolution();
 /// The vector forms if they are wanted and `T` has them, and otherwise the plain ones.
 template <class T>
 const ConvolutionKernels<T>& convolution_kernels([[maybe_unused]] bool vectors) {
-  static constexpr ConvolutionKernels<T> plain{reference::convolve<T>, reference::correlate<T>,
-                                               reference::im2col<T>, reference::fold_windows<T>};
+  static constexpr ConvolutionKernels<T> plain{reference::convolve<T>, reference::correlate<T>, reference::im2col<T>,
+                                               reference::fold_windows<T>};
   if constexpr (std::is_same_v<T, float>) return vectors ? vector_convolution() : plain;
   return plain;
 }

@@ -83,7 +83,8 @@ OpSchema col2im_op() {
         T* images = k.output(0).data<T>();
         for_each_plane(k, machine, k.output(0), k.input(0),
                        [&](int64_t plane, int64_t taps, int64_t stride, const auto& down, const auto& across) {
-                         kernels::col2im(columns + taps, stride, down, across, machine.rows.add_scaled, images + plane * down.size * across.size);
+                         kernels::col2im(columns + taps, stride, down, across, machine.rows.add_scaled,
+                                         images + plane * down.size * across.size);
                        });
       });
 }

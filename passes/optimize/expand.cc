@@ -5,8 +5,12 @@
 namespace lodc {
 
 void expand_composites(Program& program) {
+  expand_composites_where(program, [](const OpDesc&) { return true; });
+}
+
+void expand_composites_where(Program& program, bool (*wanted)(const OpDesc&)) {
   constexpr int deepest = 256;
-  const auto is_composite = [&](const OpDesc& op) { return op.schema->expands(OpView(program, op)); };
+  const auto is_composite = [&](const OpDesc& op) { return wanted(op) && op.schema->expands(OpView(program, op)); };
   for (int depth = 0;; ++depth) {
     const auto left = std::ranges::find_if(program.ops(), is_composite);
     if (left == program.ops().end()) return;

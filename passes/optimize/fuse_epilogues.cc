@@ -1,4 +1,7 @@
+#include <unordered_set>
+
 #include "lodc/framework/graph/rewriter.h"
+#include "lodc/operators/basic_ops.h"
 #include "lodc/operators/pointwise/pointwise.h"
 #include "lodc/operators/pointwise/region.h"
 #include "lodc/passes/optimize/passes.h"
@@ -48,7 +51,50 @@ void absorb_product(Rewriter& r) {
   }
 }
 
+/// `operand` as the current op would read it if its result were this matrix. Empty if no view can be that.
+Var as_matrix(const Rewriter& r, const Var& operand, const Type& matrix) {
+  const Type& result = r.output("Out").type();
+  if (operand.shape() == result.shape) return view(operand, matrix.shape);
+  if (operand.type().numel() == 1) return view(operand, {1, 1});
+  const Dim columns = matrix.dim(1);
+  const auto axis = static_cast<int>(std::ranges::find(operand.shape(), columns) - operand.shape().begin());
+  if (axis == operand.rank() || operand.type().numel() != columns) return {};
+  const int next = broadcast_offset(r.op(), operand.type(), result.rank()) + axis + 1;
+  return result.numel(next, result.rank()) == 1 ? view(operand, {1, columns}) : Var();
+}
+
+/// `matrices` has the products, and what earlier ops have made of them.
+void flatten_reader(Rewriter& r, std::unordered_set<VarId>& matrices) {
+  if (r.is("matmul") && r.output("Out").rank() == 2) matrices.insert(r.output("Out").id());
+  if (r.op().schema->find_trait<Pointwise>() == nullptr || r.is("broadcast_to")) return;
+  const Type result = r.output("Out").type();
+  std::vector<Var> inputs = vars_of(r.program(), flatten(r.op().inputs));
+  const auto viewed = [&](const Var& input) {
+    const auto source = r.producer(input, "view");
+    return source && input.shape() == result.shape && matrices.contains(source->input("X").id()) ? source->input("X")
+                                                                                                 : Var();
+  };
+  const auto first = std::ranges::find_if(inputs, [&](const Var& input) { return static_cast<bool>(viewed(input)); });
+  if (first == inputs.end() || result.rank() == 2) return;
+  const Type matrix = viewed(*first).type();
+  if (!matrix.lod.empty()) return;
+  for (Var& input : inputs) {
+    input = viewed(input) && viewed(input).type() == matrix ? viewed(input) : as_matrix(r, input, matrix);
+    if (!input) return;
+  }
+  const Var flat = r.builder().clone_op(r.op(), inputs);
+  matrices.insert(flat.id());
+  r.replace(view(flat, result.shape, result.lod));
+}
+
 }  // namespace
+
+void flatten_epilogues(Program& program) {
+  std::unordered_set<VarId> matrices;
+  if (!rewrite(program, [&](Rewriter& r) { flatten_reader(r, matrices); })) return;
+  simplify(program);
+  remove_dead_code(program);
+}
 
 void fuse_epilogues(Program& program) {
   if (rewrite(program, absorb_product)) remove_dead_code(program);

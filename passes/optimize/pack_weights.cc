@@ -1,5 +1,5 @@
 #include <map>
-#include <unordered_map>
+#include <unordered_set>
 
 #include "lodc/operators/dense/product.h"
 #include "lodc/passes/optimize/passes.h"
@@ -15,8 +15,10 @@ constexpr int64_t largest_packed = 16 << 20;
 bool can_pack(const Program& program, const OpDesc& op) {
   if (op.type() != "matmul") return false;
   const Type& y = program.var(op.input("Y").front()).type;
-  return y.dtype == f32 && y.rank() == 2 && y.numel().is_constant() && y.numel() != 0 &&
-         y.numel().value() <= largest_packed;
+  if (y.dtype != f32 || y.rank() != 2 || !y.numel().is_constant()) return false;
+  // A long column fills one lane of a panel, but every lane of a dot product.
+  const bool is_long_column = y.dim(op.attr<bool>("transpose_Y") ? 0 : 1) == 1 && y.numel().value() >= 32;
+  return y.numel() != 0 && y.numel().value() <= largest_packed && !is_long_column;
 }
 
 class Packer {
@@ -39,24 +41,38 @@ class Packer {
   std::map<std::pair<VarId, bool>, Var> copies_;
 };
 
-void pack_for_steps(Rewriter& r, Packer& packer) {
-  ScanCopy copy(r);
+/// Packs the matrices that the current op's body multiplies by, and that are among its last arguments, `whole`. Gives
+/// what copies the body's ops to read those, or nothing if there are none.
+OpCopier pack_for_body(Rewriter& r, Packer& packer, const std::vector<Var>& whole) {
   const Block& body = r.view().block("body");
-  const std::vector<VarId> whole = copy.spec.inputs.deal(body.arguments).whole;
-  const auto packs = [&](const OpDesc& op) {
-    return can_pack(r.program(), op) && std::ranges::count(whole, op.input("Y").front()) > 0;
-  };
-  if (std::ranges::none_of(body.ops, packs)) return;
+  const std::vector<VarId> arguments(body.arguments.end() - std::ssize(whole), body.arguments.end());
+  std::unordered_set<VarId> products;
   for (const OpDesc& op : body.ops) {
-    if (packs(op))
-      packer.packed(op, copy.spec.inputs.whole[std::ranges::find(whole, op.input("Y").front()) - whole.begin()]);
+    if (!can_pack(r.program(), op)) continue;
+    const auto place = std::ranges::find(arguments, op.input("Y").front());
+    if (place == arguments.end()) continue;
+    packer.packed(op, whole[place - arguments.begin()]);
+    products.insert(op.outputs[0][0]);
   }
-  copy.copier = [&](const OpDesc& op, const std::vector<Var>& inputs) {
-    if (!packs(op)) return r.builder().clone_op(op, inputs).all();
+  if (products.empty()) return {};
+  return [&r, &packer, products](const OpDesc& op, const std::vector<Var>& inputs) {
+    if (!products.contains(op.outputs[0][0])) return r.builder().clone_op(op, inputs).all();
     const ProvenanceScope scope(r.program(), op.provenance, true);
     return std::vector{packer.product(op, inputs[0], inputs[1])};
   };
-  copy.replace();
+}
+
+void pack_for_steps(Rewriter& r, Packer& packer) {
+  ScanCopy copy(r);
+  copy.copier = pack_for_body(r, packer, copy.spec.inputs.whole);
+  if (copy.copier) copy.replace();
+}
+
+void pack_for_passes(Rewriter& r, Packer& packer) {
+  const OpCopier copier = pack_for_body(r, packer, r.inputs("Whole"));
+  if (!copier) return;
+  replace_loop(
+      r, [&](const std::vector<Var>& in) { return r.builder().inline_block(r.attr<BlockId>("body"), in, copier); });
 }
 
 }  // namespace
@@ -67,11 +83,14 @@ void pack_weights(Program& program) {
     const auto is_steady = [&](VarId var) { return index_of(var) < steady.size() && steady[index_of(var)]; };
     return can_pack(program, op) && is_steady(op.input("Y").front());
   };
-  const auto may_change = [&](const OpDesc& op) { return op.type() == "scan" || reads_steady(op); };
+  const auto may_change = [&](const OpDesc& op) {
+    return op.type() == "scan" || op.type() == "while" || reads_steady(op);
+  };
   if (std::ranges::none_of(program.ops(), may_change)) return;
   Packer packer;
   rewrite(program, [&](Rewriter& r) {
     if (r.is("scan")) pack_for_steps(r, packer);
+    if (r.is("while")) pack_for_passes(r, packer);
     if (reads_steady(r.op())) r.replace(packer.product(r.op(), r.input("X"), r.input("Y")));
   });
 }

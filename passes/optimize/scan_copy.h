@@ -22,4 +22,8 @@ struct ScanCopy {
   std::vector<Var> replace();
 };
 
+/// Replaces the current op, a `while`, by one with another body. That is given the carried values and then the whole
+/// inputs, of which the new loop has those that it reads.
+void replace_loop(Rewriter& r, const BlockBody& body);
+
 }  // namespace lodc

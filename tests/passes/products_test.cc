@@ -145,6 +145,58 @@ TEST_CASE("a fused convolution follows its weights as they change, and trains") 
   run_both_ways(c.program, c.feeds, {loss}, c.scope);
 }
 
+TEST_CASE("pointwise ops on a view of a product are its epilogue") {
+  const auto [ops, fuses] = GENERATE(table<std::string, bool>({
+      {"y = matmul(x, w) z = elementwise_add(y, b) s = elementwise_mul(z, x) out = tanh(s)", true},
+      {"f = reshape(x, shape=[-1, 4, 1, 1]) k = reshape(w, shape=[4, 4, 1, 1]) y = conv2d(f, k) "
+       "z = elementwise_add(y, b, axis=1) out = hard_swish(z)",
+       true},
+      {"y = matmul(x, w) out = elementwise_add(y, b, axis=1)", false},
+  }));
+  CAPTURE(ops);
+  const Program program = parse_program("feed x: f32[n, 4, 4] feed w: f32[4, 4] feed b: f32[4] " + ops);
+  std::mt19937 random(1);
+  run_both_ways(program,
+                {{"x", random_tensor(random, f32, {3, 4, 4})},
+                 {"w", random_tensor(random, f32, {4, 4})},
+                 {"b", random_tensor(random, f32, {4})}},
+                {"out"});
+  CHECK((call_types(*compile(program, {.fetch = {"out"}})) == std::vector<std::string>{"fused_matmul"}) == fuses);
+}
+
+TEST_CASE("a loop does once what is the same in every pass, and packs its weights") {
+  Program program;
+  const Builder b(program);
+  const Var keys = b.feed("keys", {f32, {2, 3, 4}});
+  const Var ids = b.feed("ids", {i64, {2}});
+  const Var passes = b.feed("passes", {i64, {1}});
+  const Var table = b.parameter({f32, {5, 4}}, {.initializer = init::normal(0, 1)});
+  const Var w = b.parameter({f32, {4, 4}}, {.initializer = init::normal(0, 1)});
+  const std::vector<Var> last =
+      while_loop([](const std::vector<Var>& in) { return in[0] > 0; },
+                 [&](const std::vector<Var>& in) {
+                   const Var fixed = reduce_sum(tanh(matmul(in[2], w)), {1}) + gather(table, ids);
+                   return std::vector{in[0] - 1, tanh(fixed + matmul(in[1], w)), assign(in[2])};
+                 },
+                 {passes, fill_constant(b, {2, 4}, f32, 1), keys});
+  std::mt19937 random(1);
+  TensorMap feeds{{"keys", random_tensor(random, f32, {2, 3, 4})}, {"ids", "i64[4, 0]"_t}, {"passes", "i64[3]"_t}};
+  run_both_ways(program, feeds, {last[1], last[2]});
+  // A bad id is an error only if a pass looks it up.
+  feeds["ids"] = "i64[9, 0]"_t;
+  CHECK_FAILS(run_both_ways(program, feeds, {last[1]}), "9");
+  feeds["passes"] = "i64[0]"_t;
+  run_both_ways(program, feeds, {last[1]});
+
+  const auto plan = compile(program, {.fetch = {last[1]}});
+  const auto loop = std::ranges::find(plan->calls, "while", [](const Plan::Call& call) { return call.op->type(); });
+  REQUIRE(loop != plan->calls.end());
+  const Plan& body = *loop->bodies.front().plan;
+  CHECK(calls_of(body, "reduce_sum") == 0);
+  CHECK(calls_of(body, "fused_matmul") == 1);
+  CHECK_MENTIONS(to_string(body.program), "packed_columns");
+}
+
 TEST_CASE("the gradient of a scan repeats none of its products") {
   const bool is_lstm = GENERATE(true, false);
   Program program;

@@ -255,6 +255,21 @@ Var stopped(Generator& g, const Var& x) {
   return stop_gradient(x);
 }
 
+/// Each row becomes a small image, which is convolved, and then perhaps given what a convolution can take in.
+Var filtered(Generator& g, const Var& x) {
+  const Shape shape{x.dim(0), 2, g.one_of({1, 3}), g.one_of({1, 3, 4})};
+  const Var flat = g.conformed(x, {g.dtype, {shape[0], shape[1] * shape[2] * shape[3]}, x.lod()});
+  const Var images = view(flat, shape, x.lod());
+  const int64_t groups = g.one_of({1, 2});
+  const int64_t size = g.one_of({1, 3});
+  Var y = conv2d(images, g.weights({2, 2 / groups, size, size}), {.paddings = {size / 2, size / 2}, .groups = groups});
+  for (int steps = g.below(4); steps > 0; --steps) {
+    const Var each = g.weights({2});
+    y = g.one_of({elementwise_mul(y, each, 1), elementwise_sub(y, each, 1), y + images, y * 0.5 + 1});
+  }
+  return g.chance(0.3) ? avg_pool2d(y, {3, 3}, {.strides = {1, 2}, .paddings = {1, 1}}) : y;
+}
+
 }  // namespace
 
 std::vector<Move> dense_moves() {
@@ -272,6 +287,7 @@ std::vector<Move> dense_moves() {
          return sum({x, g.like(x), x});
        }},
       {12, rows, local, 1.3, projection},
+      {3, rows, local, 3, filtered},
       {4, floats, local, 2, product_of_values},
       {6, floats, local, 1, reduction},
       {2, rows, local, 2, extreme},
