@@ -98,9 +98,11 @@ Rule lod_from(const std::string& slot, const std::string& type) {
   };
 }
 
-bool is_fluid(const Call& call) {
+bool is_before(const Call& call, int64_t major, int64_t minor) {
   const Description& source = call.translator().source();
-  return source.version < 2'000'000 && !source.has_rank_zero;
+  // A build between releases writes no version. If it is from after 2.0, it counts as the last 2.x.
+  const int64_t version = source.version == 0 && source.has_rank_zero ? 2'006'000 : source.version;
+  return version < major * 1'000'000 + minor * 1'000;
 }
 
 Var without_lod(const Var& x) { return view(x, x.shape()); }

@@ -40,8 +40,8 @@ Rule lod_from(const std::string& slot, const std::string& type = "");
 /// The inputs that such a rule gives to `type`.
 Inputs inputs_with_lod_from(Call& call, std::string_view type, std::string_view slot);
 
-/// True for a program from before Paddle 2.0, which changed what some ops compute.
-bool is_fluid(const Call& call);
+/// True for a program from before that release of Paddle. Some changed what an op computes.
+bool is_before(const Call& call, int64_t major, int64_t minor = 0);
 
 Var without_lod(const Var& x);
 

@@ -122,7 +122,7 @@ Var pool(Call& call, const Var& x) {
   }
   // From Paddle 2 on, an average that counts the padding still leaves out what hangs over it.
   const bool hangs = call.attr("ceil_mode", false) || overhang != Ints(4, 0);
-  if (hangs && averages && !call.attr("exclusive", true) && !is_fluid(call)) {
+  if (hangs && averages && !call.attr("exclusive", true) && !is_before(call, 2)) {
     return call.append("pool2d", {{"X", pad(x, {0, 0, 0, 0, around[0], around[1], around[2], around[3]})}},
                        {{"paddings", overhang}, {"padding_algorithm", "EXPLICIT"}, {"exclusive", true}});
   }

@@ -33,8 +33,8 @@ Var truncated_quotient(const Var& x, const Var& y) {
   return first + roughly(x - first * y);
 }
 
-/// Integer division rounds towards zero. From Paddle 2 on, `elementwise_floordiv` rounds down, and the remainder has
-/// the sign of Y.
+/// Paddle 1 rounds every integer quotient towards zero. Later, the remainder has the sign of Y, and
+/// `elementwise_floordiv` rounds down.
 void divide(Call& call) {
   const Var x = call.input("X");
   const std::string& type = call.op().type;
@@ -55,8 +55,8 @@ void divide(Call& call) {
   }
   const Var toward_zero = truncated_quotient(x, y);
   const Var rest = x - toward_zero * y;
-  if (type == "elementwise_div") return call.set("Out", toward_zero);
-  if (is_fluid(call)) return call.set("Out", remainder ? rest : toward_zero);
+  const bool truncates = type == "elementwise_div" || is_before(call, 2, remainder ? 0 : 6);
+  if (truncates) return call.set("Out", remainder ? rest : toward_zero);
   const Var too_high = where(y<0, rest> 0, rest < 0);
   call.set("Out", remainder ? where(too_high, rest + y, rest) : toward_zero - cast(too_high, x.dtype()));
 }
@@ -87,14 +87,14 @@ Var mish(Call& call, const Var& x) {
   const double threshold = call.attr("threshold", 20.0);
   Var soft = softplus(x);
   if (threshold > 0 && threshold < 20) {
-    soft = where(x > threshold, x, is_fluid(call) ? where(x < -threshold, exp(-abs(x)), soft) : soft);
+    soft = where(x > threshold, x, is_before(call, 2) ? where(x < -threshold, exp(-abs(x)), soft) : soft);
   }
   return x * tanh(soft);
 }
 
 Var leaky_relu_rule(Call& call, const Var& x) {
   const double alpha = call.attr("alpha", 0.02);
-  return alpha > 1 && is_fluid(call) ? elementwise_max(x, x * alpha) : leaky_relu(x, alpha);
+  return alpha > 1 && is_before(call, 2) ? elementwise_max(x, x * alpha) : leaky_relu(x, alpha);
 }
 
 Var prelu_rule(Call& call, const Var& x) {
@@ -117,8 +117,7 @@ using Reduction = Var (*)(const Arg&, const Ints&, bool);
 
 Rule reduction(Reduction reduce) {
   return of_x([=](Call& call, const Var& x) {
-    const bool widens =
-        call.op().type == "reduce_sum" && !is_float(x.dtype()) && call.translator().source().has_rank_zero;
+    const bool widens = call.op().type == "reduce_sum" && !is_float(x.dtype()) && !is_before(call, 2, 5);
     const bool typed = call.attr<int64_t>("out_dtype", -1) != -1;
     const DType dtype = typed ? call.attr<DType>("out_dtype") : widens ? i64 : x.dtype();
     const Ints axes = reduced_axes(call, x);
@@ -205,7 +204,7 @@ void matmul_v2(Call& call) {
 }
 
 Var dot(Call& call, const Var& x) {
-  return reduce_sum(without_lod(x) * without_lod(call.input("Y")), {-1}, !call.translator().source().has_rank_zero);
+  return reduce_sum(without_lod(x) * without_lod(call.input("Y")), {-1}, is_before(call, 2, 5));
 }
 
 void fc_rule(Call& call) {
@@ -300,7 +299,7 @@ void adam_rule(Call& call) {
   }
   const OpResult result = call.append(call.op().type, {}, attributes);
   for (const char* slot : {"Moment1Out", "Moment2Out", "Beta1PowOut", "Beta2PowOut"}) call.set(slot, result[slot]);
-  if (!is_fluid(call)) return call.set("ParamOut", result["ParamOut"]);
+  if (!is_before(call, 2)) return call.set("ParamOut", result["ParamOut"]);
   // Paddle 1 adds epsilon before it corrects the bias.
   const Var step = call.input("LearningRate") * sqrt(1 - call.input("Beta2Pow")) / (1 - call.input("Beta1Pow"));
   call.set("ParamOut", call.input("Param") - step * result["Moment1Out"] / (sqrt(result["Moment2Out"]) + epsilon));

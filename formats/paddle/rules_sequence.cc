@@ -8,6 +8,13 @@
 namespace lodc::paddle {
 namespace {
 
+void lod_reset_rule(Call& call) {
+  const bool copies = call.has("Y") && !call.input("Y").lod().empty();
+  const bool appends = call.attr("append", false);
+  const Ints listed = call.attr<Ints>("target_lod", {});
+  call.become("lod_reset", {}, {{"append", appends && !copies}, {"target_lod", call.has("Y") ? Ints() : listed}});
+}
+
 void sequence_mask_rule(Call& call) {
   // Where its value is known, the mask's last axis stays the same size as others.
   const Shape length = call.sizes("maxlen", {"MaxLenTensor"});
@@ -172,9 +179,9 @@ void viterbi_decode(Call& call) {
   call.set("Scores", sequence_pool(steps, Pool::sum) + pick(start, sequence_pool(path, Pool::first, -1)));
 }
 
-/// The rows of `x` as sequences, if the op is in its padded form and has their lengths in that slot.
+/// `x` with one level: the outermost, or in the op's padded form, that of the lengths in this slot.
 Var unpadded(Call& call, const Var& x, const char* length) {
-  if (!call.has(length)) return x;
+  if (!call.has(length)) return x.lod().size() > 1 ? merge_levels(x) : x;
   return sequence_unpad(without_lod(x), view(call.input(length), {x.dim(0)}));
 }
 
@@ -231,10 +238,11 @@ void edit_distance_rule(Call& call) {
 Rules sequence_rules() {
   Rules rules;
   add(rules,
-      "lod_reset row_conv sequence_concat sequence_conv sequence_enumerate sequence_erase sequence_expand "
+      "row_conv sequence_concat sequence_conv sequence_enumerate sequence_erase sequence_expand "
       "sequence_expand_as sequence_pad sequence_pool sequence_reshape sequence_reverse sequence_scatter "
       "sequence_softmax",
       same_name);
+  add(rules, "lod_reset", lod_reset_rule);
   add(rules, "sequence_slice", lod_from("X"));
   add(rules, "sequence_unpad", lod_from(""));
   add(rules, "sequence_mask", sequence_mask_rule);

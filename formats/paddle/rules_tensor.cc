@@ -70,22 +70,28 @@ void random_rule(Call& call) {
 }
 
 void range_rule(Call& call) {
-  const Var start = view(call.input("Start"), {});
-  const Var end = view(call.input("End"), {});
-  const Var step = view(call.input("Step"), {});
+  const DType dtype = call.attr("dtype", call.input("Start").dtype());
+  const auto operand = [&](const char* slot) {
+    const Var given = view(call.input(slot), {});
+    if (given.dtype() == dtype) return given;
+    const std::optional<double> number = call.number_in(given);
+    return number ? filled(call, {}, dtype, *number) : cast(given, dtype);
+  };
+  const Var start = operand("Start");
+  const Var end = operand("End");
+  const Var step = operand("Step");
   const KnownValues& known = call.translator().known();
-  const std::optional<double> stride = call.number_in(step);
-  const bool is_known = known.sizes(start) != nullptr && known.sizes(end) != nullptr && stride > 0;
-  const Dim count =
-      is_known ? max(known.sizes(end)->front() - known.sizes(start)->front() + known.sizes(step)->front() - 1, 0) /
-                     known.sizes(step)->front()
-               : size_from_data(cast(-floor(cast(start - end, f64) / cast(step, f64)), i64));
-  call.set("Out", start + cast(arange(call.builder(), count), start.dtype()) * step);
+  const auto size = [&](const Var& var) { return known.sizes(var)->front(); };
+  const bool is_known = known.sizes(start) != nullptr && known.sizes(end) != nullptr && known.sizes(step) != nullptr;
+  const Dim count = is_known && call.number_in(step) > 0
+                        ? max(size(end) - size(start) + size(step) - 1, 0) / size(step)
+                        : size_from_data(cast(-floor(cast(start - end, f64) / cast(step, f64)), i64));
+  call.set("Out", start + cast(arange(call.builder(), count), dtype) * step);
 }
 
 void reshape_rule(Call& call) {
   const Var out = call.append("reshape", {}, {{"shape", call.sizes("shape", {"ShapeTensor", "Shape"})}});
-  call.set("Out", call.has("ShapeTensor") && is_fluid(call) ? without_lod(out) : out);
+  call.set("Out", call.has("ShapeTensor") && is_before(call, 2) ? without_lod(out) : out);
 }
 
 /// True if nothing but a fetch sees the rank of the op's result.
@@ -236,7 +242,7 @@ Attributes slice_attributes(Call& call, const Var& x, const Shape& steps, const 
   for (size_t k = 0; k < axes.size(); ++k) {
     if (strides[k] > 0 && std::ranges::count(removed, axes[k]) > 0) ends[k] = starts[k] == -1 ? to_end : starts[k] + 1;
     // Before Paddle 3, a backward slice that takes the first element ends at -1, and no other does.
-    if (strides[k] > 0 || call.translator().source().version >= 3'000'000 || !ends[k].is_constant()) continue;
+    if (strides[k] > 0 || !is_before(call, 3) || !ends[k].is_constant()) continue;
     if (ends[k] == -1) {
       ends[k] = to_start;
     } else if (ends[k].value() < 0 && call.op().type == "strided_slice") {

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import paddle
+
 from tensors import Draws, Ragged, ragged, write_npz
 
 RELEASE = ".".join(paddle.__version__.split(".")[:2])

@@ -58,8 +58,7 @@ class Recording {
   Model load(int batch) const {
     LoadOptions options;
     if (about_.value("pinned", false)) {
-      for (const auto& [name, feed] : read("feed", batch))
-        options.shapes[name] = feed.dims();
+      for (const auto& [name, feed] : read("feed", batch)) options.shapes[name] = feed.dims();
     }
     return load_model(folder_ / about_["model"].get<std::string>(), options);
   }
@@ -71,6 +70,12 @@ class Recording {
     std::vector<std::string> declared;
     for (const Output& output : model.program.outputs) declared.push_back(output.name);
     CHECK(declared == std::vector(names.begin(), names.end() - about_.value("inner", 0)));
+
+    if (fs::exists(folder_ / "persistables")) {
+      Scope loaded;
+      CHECK(load_parameters(folder_ / "persistables", model.program, loaded).complete());
+      CHECK(loaded.tensors() == model.scope.tensors());
+    }
 
     std::vector<VarRef> fetch(names.begin(), names.end());
     compare(model, fetch, first, end, "out");

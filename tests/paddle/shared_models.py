@@ -8,6 +8,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
+
 from tensors import Draws, Ragged, offsets
 
 KNOWN_SENTENCES = [

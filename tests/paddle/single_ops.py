@@ -3,10 +3,11 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from typing import Callable, Optional, Sequence
 
 import numpy as np
 import paddle
+
 from recording import RELEASE, append_gradients, append_op, base, fresh_program, run
 from tensors import Draws, declared_shapes, ragged
 
@@ -82,9 +83,9 @@ class OpCase:
     #: The slots to compare, and for a list its length, as in "Out:3". By default, all but Paddle's scratch.
     outputs: str = ""
     #: From the feeds' variables to more slots, made by other ops.
-    made: Callable | None = None
+    made: Optional[Callable] = None
     #: The feeds whose gradients to compare. By default, all floats for which Paddle has one.
-    wrt: str | None = None
+    wrt: Optional[str] = None
     #: The output slots that Paddle writes over an input, as {"ParamOut": "Param"}.
     updates: dict = dataclasses.field(default_factory=dict)
     #: Words of the error with which lodc must refuse the program.
@@ -138,8 +139,8 @@ class OpCase:
             slots.update(self.made({slot: found[0] for slot, found in slots.items()}) if self.made else {})
             names = [name for attributes in self.variants for name in self.append(block, slots, attributes)]
             batches = [flattened(self.inputs(draws)) for draws in recording.draws()]
-            outputs = [dict(zip(names, run(main, feeds, names))) for feeds in batches]
-            for name, result in outputs[0].items():  # few ops declare it
+            outputs = [dict(zip(names, run(main, feeds, names))) for feeds in batches if not self.refused]
+            for name, result in outputs[0].items() if outputs else ():  # few ops declare it
                 block.var(name).desc.set_dtype(base.framework.convert_np_dtype_to_dtype_(result.values.dtype))
             save(main, batches[0], names, recording.model / "__model__")
             refusal = {"refused": self.refused} if self.refused else {}

@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import paddle
+
 from recording import RELEASE, base, case
 from tensors import declared_shapes
 

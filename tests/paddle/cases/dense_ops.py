@@ -280,6 +280,7 @@ REDUCTIONS = [*each(dim=[[0], [1], [-1, 1]], keep_dim=[False, True]), {"reduce_a
 op("reduce_sum reduce_mean reduce_max reduce_min", rows(2, 2), *REDUCTIONS, lod_in=OLD)
 op("reduce_sum.all reduce_mean.all reduce_max.all", rows(2, 2), {"reduce_all": True, "keep_dim": True}, wrt="")
 op("reduce_prod", rows(2, 2), *each(dim=[[1], [-1, 1]], keep_dim=[False, True]), lod_in=OLD)
+op("reduce_prod.batch", dense(2), {"dim": [0]}, refused="fixed size")
 op("reduce_sum.vector reduce_mean.vector", dense(), *each(keep_dim=[False, True]))
 op(
     "reduce_max.ties reduce_min.ties",

@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+
 from recording import RELEASE, append_gradients, base, case, fresh_program, run
 from tensors import Ragged
 
@@ -415,6 +416,38 @@ def rnn_of_cells():
     rows, last = layers.rnn(layers.GRUCell(3), rows, sequence_length=lengths)
     rows, (hidden, cell) = layers.rnn(layers.LSTMCell(2), rows, sequence_length=lengths, is_reverse=True)
     return [rows, last, hidden, cell], padded_sentences
+
+
+@model(gradients=False, spread=1.5)
+def seq2seq_beam_decoder():
+    """Padded beam search, as in PaddleNLP's later translation models."""
+
+    def embed_padded(words):
+        return fluid.embedding(words, [WORDS, 4], param_attr="emb")
+
+    def project(rows):
+        return layers.fc(rows, WORDS, num_flatten_dims=len(rows.shape) - 1, param_attr="out.w", bias_attr=False)
+
+    source = embed_padded(fluid.data("words", [None, None], "int64"))
+    _, start = layers.rnn(layers.GRUCell(3), source, sequence_length=fluid.data("lengths", [None], "int64"))
+    decoder = layers.BeamSearchDecoder(layers.GRUCell(3), 0, END, 2, embed_padded, project)
+    return [layers.dynamic_decode(decoder, start, max_step_num=5)[0]], padded_sentences
+
+
+@model()
+def crf_tagger_padded():
+    """In the manner of PaddleNLP's taggers over ERNIE."""
+    words, lengths = fluid.data("words", [None, None], "int64"), fluid.data("lengths", [None], "int64")
+    emission = layers.fc(fluid.embedding(words, [WORDS, 4]), 5, num_flatten_dims=2)
+    tags, transition = fluid.data("tags", [None, None], "int64"), fluid.ParamAttr(name="crfw")
+    cost = layers.mean(layers.linear_chain_crf(emission, tags, transition, lengths))
+    path = layers.crf_decoding(emission, transition, length=lengths)
+
+    def batch(draws):
+        feeds = padded_sentences(draws)
+        return {**feeds, "tags": draws.ints(5, *feeds["words"].shape)}
+
+    return [cost, path, *layers.chunk_eval(path, tags, "IOB", 2, seq_length=lengths)], batch
 
 
 @model()

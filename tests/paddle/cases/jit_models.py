@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import paddle
+
 from recording import RELEASE, base, case, predict
 from tensors import declared_shapes
 

@@ -1,6 +1,7 @@
 """Layers, losses, metrics and optimisers."""
 
 import numpy as np
+
 from single_ops import ALL, BEFORE_3, NEW, OLD, constant, each, op_adder, size_of
 from tensors import Ragged
 
@@ -23,6 +24,12 @@ op(
     lambda d: {"W": d.floats(4, 2), "Ids": d.ints(4, d.n, 2, 1)},
     {"is_sparse": True},
     wrt="",
+)
+op(
+    "lookup_table.distributed",
+    lambda d: {"W": d.floats(4, 2), "Ids": d.ints(4, d.n, 1)},
+    {"is_distributed": True},
+    refused="is_distributed",
 )
 op("lookup_table_v2.int32", lambda d: {"W": d.floats(4, 2), "Ids": d.ints(4, d.n, dtype="int32")}, only=NEW)
 op("softmax log_softmax", lambda d: {"X": rows(d, 2, 3)}, *each(axis=[-1, 0, 1]))
@@ -104,6 +111,7 @@ op(
     wrt="",
 )
 op("conv2d.channels_last", filters(1, 2, 3, 2, image=last), {"data_format": "NHWC", "paddings": [0, 1]})
+op("conv2d.bias", lambda d: {**filters(1, 2, 3, 2)(d), "Bias": d.floats(1)}, refused="Bias")
 op("conv2d.fused", filters(1, 2, 3, 2), {"fuse_activation": "relu"}, refused="fuse_activation")
 op(
     "conv2d_transpose",
@@ -151,6 +159,12 @@ op(
     {"pooling_type": "max", "ksize": [2, 3], "strides": [2, 2], "data_format": "NHWC"},
 )
 op(
+    "im2sequence.sizes",
+    lambda d: {"X": d.floats(d.n + 1, 1, 4, 4), "Y": d.ints(9, d.n + 1, 2, low=3, dtype="float32")},
+    {"kernels": [2, 2], "out_stride": [2, 2]},
+    wrt="",
+)
+op(
     "im2sequence",
     lambda d: {"X": images(d, low=3)},
     {"kernels": [3, 2]},
@@ -167,6 +181,12 @@ op(
     "pad3d",
     lambda d: {"X": d.floats(1, 1, 2, d.number(2, 4), 3)},
     *each(paddings=[[2, 1, 1, 0, 0, 1]], mode=["constant", "reflect", "replicate"], value=[0.5]),
+)
+op(
+    "pad3d.circular",
+    lambda d: {"X": d.floats(d.n, 1, 2, 2, 2)},
+    {"paddings": [1] * 6, "mode": "circular"},
+    refused="circular",
 )
 op("maxout", lambda d: {"X": images(d, 4, 2)}, {"groups": 2})
 op("lrn", lambda d: {"X": images(d, 4, 1)}, {"n": 3, "k": 1.5, "alpha": 0.25, "beta": 0.5}, outputs="Out")
@@ -246,6 +266,7 @@ op(
 )
 op("bce_loss", compared("X", "Label", width=2, labels=(0, 0.25, 1), low=0.125, high=0.875), wrt="X")
 op("log_loss", compared("Predicted", "Labels", low=0, high=1), *each(epsilon=[1e-4, 0.125]), wrt="Predicted")
+op("sigmoid_cross_entropy_with_logits.weights", compared("X", "pos_weight", "Label", width=2), refused="pos_weight")
 op("hinge_loss", compared("Logits", "Labels"), wrt="Logits")
 op("margin_rank_loss", compared("X1", "X2", "Label", labels=(-1, 1)), {}, {"margin": 0.3}, wrt="X1 X2")
 op("rank_loss", compared("Left", "Right", "Label"), wrt="Left Right")
@@ -299,6 +320,7 @@ optimizer(
 )
 optimizer("adam", *ADAM, **MOMENTS)
 optimizer("adamw", *ADAM, *each(with_decay=[True], coeff=[0.25]), **MOMENTS)
-# Paddle's kernels for the CPU and the GPU disagree on these two.
+optimizer("adam.powers", {"use_global_beta_pow": True}, refused="use_global_beta_pow", **MOMENTS)
+# Paddle's CPU kernels ignore these two, wholly or in part.
 optimizer("adamw.ratio", {"lr_ratio": 0.5}, refused="lr_ratio", **MOMENTS)
 optimizer("momentum.rescale", {"mu": 0.5, "rescale_grad": 0.5}, refused="rescale_grad", Velocity=SIGNED)

@@ -1,6 +1,7 @@
 """Ops that work on each element apart."""
 
 import numpy as np
+
 from single_ops import ALL, BEFORE_3, BOOL, F32, F64, I32, I64, NEW, OLD, constant, each, op_adder
 from tensors import Ragged
 
@@ -29,6 +30,7 @@ op("pow.negative", ANY, *each(factor=[2.0, 3.0]))
 op("pow.tensor", POSITIVE, {"factor": 3.0}, made=lambda _: {"FactorTensor": constant(1.5, dtype="float32")})
 op("clip", ANY, {"min": -0.5, "max": 1.0})
 op("clip.tensor", ANY, {"min": -0.5, "max": 1.0}, made=lambda _: {"Max": constant(0.25, dtype="float32")})
+op("clip.varying", lambda d: {**ANY(d), "Max": d.floats(1, low=0)}, {"min": -1.0, "max": 1.0}, refused="Max")
 op("leaky_relu elu", ANY, {}, {"alpha": 0.3})
 op("softplus", WIDE, {}, {"beta": 2.0}, {"beta": 0.5, "threshold": 1.0})
 op("gelu", ANY, *each(approximate=[False, True]))

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import paddle
+
 from recording import RELEASE, base, case, framework_pb2, predict, run
 from shared_models import feeds_of, install, source_of
 from tensors import ragged

@@ -1,6 +1,7 @@
 """Ops on LoD, recurrent ops, and structured prediction."""
 
 import numpy as np
+
 from single_ops import BEFORE_3, F32, I32, I64, constant, each, op_adder, size_of
 from tensors import Ragged, offsets
 
@@ -16,9 +17,24 @@ def ids(slot="X", depth=1, dtype="int64"):
     return lambda d: {slot: d.ids(d.lod(depth, low=0, end=9 - 2 * depth), 4, dtype=dtype)}
 
 
+def like_nested(level):
+    """X has a row for each item of that level of Y."""
+
+    def inputs(d):
+        lod = d.lod(2, end=3)
+        return {"X": d.floats(lod[level][-1], 2), "Y": d.rows(lod, 1)}
+
+    return inputs
+
+
+def with_offsets(d):
+    (level,) = d.lod(low=0)
+    return {"X": d.floats(level[-1], 2), "Y": np.array(level, "int32")}
+
+
 POOLS = each(pooltype=["AVERAGE", "SUM", "SQRT", "MAX", "FIRST", "LAST"])
 op("sequence_pool", rows(2, low=1), *POOLS)
-op("sequence_pool.empty", rows(2), *[{**pool, "pad_value": 0.5} for pool in POOLS], wrt="")
+op("sequence_pool.empty", rows(2), *[{**pool, "pad_value": 0.5} for pool in POOLS])
 op("sequence_pool.nested", rows(2, 1, depth=2, low=1), *POOLS)
 op("sequence_pool.index", rows(2), {"pooltype": "MAX"}, outputs="MaxIndex")
 op("sequence_pool.inference", rows(2), {"pooltype": "MAX", "is_test": True}, wrt="")
@@ -46,12 +62,7 @@ op(
 op("sequence_expand sequence_expand_as", lambda d: {"X": d.floats(d.n, 2), "Y": d.rows(d.lod(low=0), 1)}, wrt="X")
 op("sequence_expand.sequences", lambda d: {**rows(2, low=1)(d), "Y": d.rows(d.lod(low=0, end=3), 1)}, wrt="X")
 op("sequence_expand.outer", lambda d: {**rows(2, low=1)(d), "Y": d.rows(d.lod(2, end=3), 1)}, {"ref_level": 0}, wrt="X")
-op(
-    "sequence_expand.inner",
-    lambda d: (lambda y: {"X": d.floats(y.lod[0][-1], 2), "Y": y})(d.rows(d.lod(2, end=3), 1)),
-    *each(ref_level=[1, -1]),
-    wrt="X",
-)
+op("sequence_expand.inner", like_nested(0), *each(ref_level=[1, -1]), wrt="X")
 
 
 def slices(d):
@@ -95,15 +106,8 @@ op(
     {"target_lod": [0, 2, 2, 4]},
     {"target_lod": [0, 1, 2, 3, 4], "append": True},
 )
-op(
-    "lod_reset.like",
-    lambda d: (lambda y: {"X": d.floats(len(y.values), 2), "Y": y})(d.rows(d.lod(2, end=3), 1)),
-    wrt="X",
-)
-op(
-    "lod_reset.offsets",
-    lambda d: (lambda lod: {"X": d.floats(lod[0][-1], 2), "Y": np.array(lod[0], "int32")})(d.lod(low=0)),
-)
+op("lod_reset.like", like_nested(-1), {}, {"target_lod": [0, 1], "append": True}, wrt="X")
+op("lod_reset.offsets", with_offsets)
 
 
 def small(d, *shape):
@@ -201,7 +205,7 @@ def tagged(*more, padded=False, low=1):
 
 
 op("linear_chain_crf", tagged("Label"))
-op("linear_chain_crf.empty", tagged("Label", low=0), wrt="")
+op("linear_chain_crf.empty", tagged("Label", low=0))
 op("linear_chain_crf.padded", tagged("Label", padded=True))
 op("crf_decoding", tagged(low=0))
 op("crf_decoding.label", tagged("Label"))
@@ -244,12 +248,23 @@ def padded_frames(d):
 
 
 op("warpctc", frames, {}, {"blank": 3}, {"norm_by_times": True})
+op("warpctc.nested", lambda d: {**frames(d), "Logits": d.rows(d.lod(2, low=2, end=3), 4)}, wrt="")
 op("warpctc.padded", padded_frames, {}, {"blank": 3, "norm_by_times": True})
-op(
-    "ctc_align",
-    lambda d: {"Input": Ragged(*(lambda x: (np.append([[1]], x.values[1:], 0), x.lod))(ids(dtype="int64")(d)["X"]))},
-    *each(blank=[0, 2], merge_repeated=BOTH_WAYS),
-)
+
+
+def alignments(depth):
+    """Something is always kept: otherwise Paddle gives one row of -1, and lodc none."""
+
+    def inputs(d):
+        tokens = ids(depth=depth)(d)["X"]
+        tokens.values[0] = 1
+        return {"Input": tokens}
+
+    return inputs
+
+
+op("ctc_align", alignments(1), *each(blank=[0, 2], merge_repeated=BOTH_WAYS))
+op("ctc_align.nested", alignments(2))
 op(
     "ctc_align.padded",
     lambda d: {"Input": d.ints(3, d.n, 4), "InputLength": d.lengths()[:, None]},
