@@ -7,6 +7,7 @@ option(LODC_BUILD_TESTS "Build the tests; needs the two options above" ${PROJECT
 option(LODC_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 option(LODC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(LODC_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
+option(LODC_FUZZ "Instrument the library for the targets in tests/fuzz; needs clang" OFF)
 option(LODC_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

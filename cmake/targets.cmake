@@ -71,6 +71,12 @@ function(lodc_configure_library)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -mno-mmx)
   endif()
+  if(LODC_FUZZ)
+    target_compile_options(lodc PRIVATE -fsanitize=fuzzer-no-link)
+    # Readers spend their time in these two layers. Optimising the others would triple the build time.
+    list(FILTER cold INCLUDE REGEX "/(formats|framework|generated)/")
+    set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+  endif()
   target_precompile_headers(lodc PRIVATE
     <algorithm> <any> <cmath> <deque> <functional> <map> <memory> <optional> <span> <string> <unordered_map> <variant>
     <vector> <fmt/format.h> <fmt/ranges.h>)
