@@ -12,6 +12,12 @@ bool is_paddle_model(const Path& path);
 /// Reads `__model__` with separate or combined parameters, or `.pdmodel` or `.json` with `.pdiparams`.
 Model load_paddle_model(const Path& path, const LoadOptions& options = {});
 
+/// Writes the ops and parameters that give `outputs`, in inference mode. A path that ends in `.pdmodel` gives that and
+/// a `.pdiparams`; any other is a folder for `__model__` and a file for each parameter. Fails, and writes nothing, with
+/// every op that Paddle lacks or would compute differently.
+void save_paddle_model(const Path& path, const Program& program, const Scope& scope,
+                       const std::vector<VarRef>& outputs = {});
+
 /// True for a folder, or a file that begins as Paddle's tensors do.
 bool is_paddle_parameters(const Path& path);
 

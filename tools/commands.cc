@@ -182,6 +182,10 @@ std::string ops(const Arguments& arguments) {
   return text;
 }
 
+bool names_paddle_model(const std::string& output) {
+  return output.ends_with(".pdmodel") || output.ends_with('/') || Path(output).filename() == "__model__";
+}
+
 std::string convert(const Arguments& arguments) {
   const Path output = arguments.output;
   Session session(arguments, output.extension() == ".lodc" ? Weights::skipped : Weights::required);
@@ -190,6 +194,11 @@ std::string convert(const Arguments& arguments) {
     session.program = for_inference(session.program, fetch);
   } else if (!fetch.empty()) {
     session.program = with_outputs(session.program, fetch);
+  }
+  if (names_paddle_model(arguments.output)) {
+    initialize(session.program, session.scope);
+    save_paddle_model(output, session.program, session.scope);
+    return "";
   }
   if (output.extension() == ".lodm") {
     initialize(session.program, session.scope);

@@ -42,6 +42,8 @@ std::string run(const Arguments& arguments);
 std::string plan(const Arguments& arguments);
 std::string dot(const Arguments& arguments);
 std::string ops(const Arguments& arguments);
+/// Whether `convert` writes a Paddle model to this path.
+bool names_paddle_model(const std::string& output);
 std::string convert(const Arguments& arguments);
 
 }  // namespace lodc::tools

@@ -73,9 +73,12 @@ class CommandLine {
       for (const char* extension : {".lodc", ".lodm", ".safetensors", ".npz"}) {
         if (path.ends_with(extension)) return "";
       }
-      return "it must end in .lodc (text), .lodm (model), or .safetensors or .npz (weights)";
+      if (lodc::tools::names_paddle_model(path)) return "";
+      return "it must end in .lodc (text), .lodm (model), .safetensors or .npz (weights), or .pdmodel or / (Paddle)";
     };
-    convert.add_option("-o,--output,OUT", arguments_.output, ".lodc: text; .lodm: model; .safetensors, .npz: weights")
+    convert
+        .add_option("-o,--output,OUT", arguments_.output,
+                    ".lodc: text; .lodm: model; .safetensors, .npz: weights; .pdmodel, FOLDER/: Paddle")
         ->required()
         ->check(known_format);
     add_list(convert, "--fetch", arguments_.fetch, "Make this an output");

@@ -87,13 +87,11 @@ paddle::Description read_description(const Path& path) {
   });
 }
 
-/// The file of a variable that is saved apart. A name may have folders in it, but never leads out.
+/// The file of a variable that is saved apart.
 Path file_of(const Path& folder, const std::string& name) {
-  const Path relative(name);
-  require(!name.empty() && name.find('\0') == std::string::npos && relative.is_relative() &&
-              std::ranges::count(relative, Path("..")) == 0,
-          "{}: the variable {} would be a file outside it", folder.string(), quote(name));
-  return folder / relative;
+  require(paddle::stays_in_folder(name), "{}: the variable {} would be a file outside it", folder.string(),
+          quote(name));
+  return folder / name;
 }
 
 /// Calls `take` with each of the tensors that a file holds end to end, which must be as many as `names`.
@@ -151,7 +149,7 @@ class ParameterReader {
     if (program_.extension() == ".pdmodel" || program_.extension() == ".json") {
       if (is_file(own)) return own;
     }
-    for (const char* name : {"__params__", "params", "__parameters__"}) {
+    for (const char* name : paddle::combined_file_names) {
       if (is_file(folder / name) && !saved_.contains(name)) return folder / name;
     }
     return program_.has_extension() ? own : folder / "__params__";

@@ -1,0 +1,95 @@
+#pragma once
+
+// Turns a lodc inference program into a Paddle one, of ops that Paddle 1.8 and 2.6 both have.
+//
+// A Paddle tensor holds the elements of a lodc variable, but perhaps in another shape or with another LoD. A rule asks
+// for each input in the form that Paddle's op needs, and only then is it reshaped or given its LoD.
+
+#include <set>
+
+#include "lodc/formats/paddle/description.h"
+#include "lodc/framework/schema/op_view.h"
+
+namespace lodc::paddle {
+
+/// A tensor of the Paddle program.
+struct Written {
+  std::string name;
+  DType dtype = f32;
+  /// Never of rank 0, which Paddle 1.8 lacks.
+  Shape shape{};
+  /// Empty if Paddle's rules may leave any LoD on it.
+  std::optional<LoD> lod = LoD();
+};
+
+using WrittenSlots = std::map<std::string, std::vector<Written>>;
+
+class Exporter {
+ public:
+  /// `program` is pruned and in inference mode.
+  explicit Exporter(Program program) : program_(std::move(program)) {}
+
+  /// Fails with every op that cannot be written. A parameter may be declared with more or fewer axes of size 1.
+  Description run() &&;
+
+  /// The elements of `var` in `shape`, with whatever LoD they have.
+  Written shaped(const Var& var, const Shape& shape);
+  Written shaped(const Written& x, const Shape& shape);
+  Written with_lod(const Written& x, const LoD& lod);
+  /// Any tensor that has this LoD.
+  Written carrier(const LoD& lod);
+  /// The length of each innermost sequence, as a column of floats.
+  Written lengths(const LoD& lod);
+  /// One i32 that holds `size`.
+  Written size(Dim size);
+  std::vector<Written> sizes(const Shape& shape);
+  Written filled(const Shape& shape, DType dtype, double value);
+  Written cast(const Written& x, DType dtype);
+
+  /// Adds an op whose result, in the slot `Out`, is like `out` but for its name.
+  Written add(const std::string& type, const WrittenSlots& inputs, const Attributes& attributes, Written out);
+  /// Adds an op with results that `declare` gave. Those that Paddle needs only as scratch space are added to them.
+  void add_op(const std::string& type, const WrittenSlots& inputs, const Attributes& attributes,
+              const WrittenSlots& outputs);
+  /// Names a new tensor, after `var` if that is given.
+  Written declare(Written tensor, const Var& var = {});
+
+  void bind(const Var& var, const Written& tensor) { tensors_[var.id()] = tensor; }
+  void alias(const Var& var, const Var& same) { bind(var, tensors_.at(same.id())); }
+  /// Writes the lodc ops that `build` adds, in place of `op`.
+  void substitute(const OpDesc& op, const std::function<std::vector<Var>()>& build);
+  /// Says that Paddle cannot give `results` of `op`. The export fails if an output depends on them.
+  void refuse(const OpDesc& op, const std::vector<VarId>& results, const std::string& why);
+
+ private:
+  void declare_arguments();
+  void write_op(const OpDesc& op);
+  void write_output(const Output& output);
+  void drop_unused_ops(std::set<std::string> needed);
+  void note(const Written& tensor);
+  Written size_of_axis(const Written& tensor, int axis);
+
+  Program program_;
+  Block block_;
+  std::unordered_map<VarId, Written> tensors_;
+  /// The first tensor with each LoD, and with each symbolic size.
+  std::vector<Written> carriers_;
+  std::unordered_map<Dim, Written> sized_;
+  std::unordered_map<Dim, Written> sizes_;
+  std::set<std::string> taken_;
+  /// Parameters that nothing has read yet, whose shapes can still change.
+  std::set<std::string> unread_;
+  /// The user's op that is being written, and how deep in its expansion the current one is.
+  const OpDesc* outermost_ = nullptr;
+  int depth_ = 0;
+};
+
+/// Writes one op, or fails with why Paddle would compute it differently. False if there is no rule for it.
+bool write_by_rule(Exporter& exporter, const OpVars& op);
+
+/// The sizes as numbers, with -1 for each that depends on the batch.
+std::vector<int64_t> declared_dims(const Shape& shape);
+
+inline bool is_constant(const Shape& shape) { return std::ranges::all_of(shape, &Dim::is_constant); }
+
+}  // namespace lodc::paddle
