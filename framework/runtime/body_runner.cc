@@ -7,6 +7,7 @@ void BodyRunner::attach(const KernelContext& context, int body, int threads) {
   body_ = &context.call_.bodies.at(body);
   if (!frame_) frame_ = std::make_unique<Frame>(*body_->plan, threads, std::nullopt);
   frame_->state.threads = threads;
+  frame_->state.cancelled = outer.cancelled;
   for (const auto& [from, to] : body_->sizes) frame_->state.sizes[to] = outer.sizes[from];
   for (const auto& [from, to] : body_->levels) frame_->state.offsets[to] = outer.offsets[from];
   step_ = outer.step;

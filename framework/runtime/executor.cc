@@ -57,6 +57,8 @@ Executor::Executor(std::shared_ptr<const Plan> plan, Scope& scope, const Executo
   frame_ =
       std::make_unique<Frame>(*plan_, options.threads > 0 ? options.threads : default_thread_count(), options.arena);
   frame_->profile = options.profile;
+  frame_->cancelled = options.cancelled;
+  if (options.cancelled) frame_->state.cancelled = &frame_->cancelled;
   feeds_.resize(plan_->feeds.size());
   parameters_.resize(plan_->parameters.size());
   const auto is_updated = [](const Plan::Parameter& parameter) { return parameter.update != Plan::none; };

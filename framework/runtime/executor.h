@@ -79,6 +79,8 @@ struct ExecutorOptions {
   std::optional<std::span<std::byte>> arena{};
   /// Records every kernel call here. It must outlive the Executor.
   Profile* profile = nullptr;
+  /// Asked between kernel calls and at each pass of a loop, on any of the run's threads. True makes the run fail.
+  std::function<bool()> cancelled{};
 };
 
 /// Runs a Plan on a Scope, for batches of any shape. A run that fails changes nothing in the Scope, and the Executor

@@ -241,6 +241,7 @@ void Frame::run(std::vector<LoDTensor>& results, bool owning) {
 
 void Frame::run_calls(int begin, int end) {
   for (int index = begin; index < end;) {
+    if (cancelled && plan_.calls[index].op->schema->can_fail()) state.stop_if_cancelled();
     const auto start = profile != nullptr ? Profile::Clock::now() : Profile::Clock::time_point();
     const int count = run_from(index);
     if (profile != nullptr) profile->record(state, index, count, start);

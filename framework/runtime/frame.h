@@ -25,6 +25,8 @@ class Frame {
   RunState state;
   /// If set, each call adds an event to it.
   Profile* profile = nullptr;
+  /// What `state.cancelled` points to, in an Executor's own frame.
+  std::function<bool()> cancelled;
 
   /// One for each of the plan's feeds, with its rank and LoD depth.
   std::vector<FrameInput> inputs;

@@ -21,6 +21,11 @@ struct RunState {
   std::vector<std::shared_ptr<void>> workspaces;
   int threads = 1;
   uint64_t step = 0;
+  /// Null if the run cannot be cancelled.
+  const std::function<bool()>* cancelled = nullptr;
+
+  /// Call it only where the run may still fail.
+  void stop_if_cancelled() const { require(cancelled == nullptr || !(*cancelled)(), "the run was cancelled"); }
 };
 
 /// A tensor as a kernel sees it. Its size is settled, and only a result can be written.
@@ -139,6 +144,8 @@ class KernelContext {
 
   /// For a random op: differs with the program's seed, the run and the op's site, and with nothing else.
   uint64_t random_key() const;
+
+  void stop_if_cancelled() const { state_.stop_if_cancelled(); }
 
   int threads() const { return threads_; }
   /// Calls `body(begin, end)` over [0, count), on the Executor's threads if about `work` elements in all are enough.

@@ -80,6 +80,7 @@ class Loop {
     for (int index = 0; index < count; ++index) copy_operand(k.input(init_slot, index), before(0, count)[index]);
     size_t pass = 0;
     for (bool again = *k.input(cond_slot).data<bool>(); again; ++pass) {
+      k.stop_if_cancelled();
       set_arguments(body_, k, before(pass, count));
       body_.run(pass);
       again = *body_.result(0).data<bool>();

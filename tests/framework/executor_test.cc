@@ -268,5 +268,19 @@ TEST_CASE("check_finite names the first op to make a NaN or an infinity") {
   CHECK_CLOSE(executor.run({{"x", "[1]"_t}})[0], "[1.359141]"_t);
 }
 
+TEST_CASE("a cancelled run fails, even in a loop without end, and changes nothing") {
+  Program program = parse_program("feed n: f32[1]\nparam total: f32[1] = fill_constant(value=10)");
+  const Builder b(program);
+  const Var sum = while_loop([&](const auto& carried) { return carried[0] < b.var("n"); },
+                             [](const auto& carried) { return std::vector{carried[0] + 1}; }, {b.var("total")})[0];
+  assign(sum).named("total");
+  Scope scope;
+  int asked = 0;
+  Executor executor(compile(program, {.fetch = {sum}}), scope, {.cancelled = [&] { return ++asked == 100; }});
+  CHECK_FAILS(executor.run({{"n", "[inf]"_t}}), "the run was cancelled");
+  CHECK(scope.get("total").item() == 10);
+  CHECK(executor.run({{"n", "[12]"_t}})[0].item() == 12);
+}
+
 }  // namespace
 }  // namespace lodc::test
