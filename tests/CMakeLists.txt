@@ -47,3 +47,4 @@ endif()
 
 include(${CMAKE_CURRENT_SOURCE_DIR}/end_to_end/tests.cmake)
 include(${CMAKE_CURRENT_SOURCE_DIR}/random_programs/tests.cmake)
+include(${CMAKE_CURRENT_SOURCE_DIR}/fuzz/targets.cmake)

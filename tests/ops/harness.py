@@ -122,15 +122,17 @@ class Case:
         self.wrt = [name for name, x in self.inputs.items() if x.v.dtype == np.float64] if wrt is None else wrt
         self.op = re.match(r"\w+", call)[0]
 
-    def write(self, batch, out):
+    def text(self):
         results = ", ".join(f"out{k}" for k in range(len(self.want)))
         lines = [x.declaration(name) for name, x in self.inputs.items()]
-        text = "\n".join([*lines, self.setup, f"{results} = {self.call}", f"return {results}"])
+        return "\n".join([*lines, self.setup, f"{results} = {self.call}", f"return {results}"])
+
+    def write(self, batch, out):
         arrays = {}
         for name, x in [*self.inputs.items(), *((f"out{k}", x) for k, x in enumerate(self.want) if x is not None)]:
             arrays[name] = x.v
             arrays.update({f"{name}.lod{k}": np.array(level, np.int64) for k, level in enumerate(x.lod)})
         archive = io.BytesIO()
         np.savez(archive, **arrays)
-        header = {"op": self.op, "batch": batch, "text": text, "wrt": self.wrt, "bytes": archive.tell()}
+        header = {"op": self.op, "batch": batch, "text": self.text(), "wrt": self.wrt, "bytes": archive.tell()}
         out.write(json.dumps(header).encode() + b"\n" + archive.getvalue())
