@@ -11,7 +11,7 @@
 namespace lodc {
 namespace {
 
-constexpr double most_json_items = 1e8;
+constexpr int64_t most_json_items = 100'000'000;
 
 struct JsonLists {
   using Node = Json;
@@ -86,8 +86,8 @@ TensorMap read_feeds(const Path& path, const Program& program) {
     require(!bytes.starts_with(npy_magic), "it is one array with no name; write an archive with numpy.savez");
     if (bytes.starts_with("PK") || path.extension() == ".npz") return feeds_from_npz(bytes, program);
     TensorMap feeds;
-    const Json json =
-        with_place("it is neither an npz archive nor a JSON feed in UTF-8", [&] { return parse_json_object(bytes); });
+    const Json json = with_place("it is neither an npz archive nor a JSON feed in UTF-8",
+                                 [&] { return parse_json_object(bytes, {.values = 2 * most_json_items}); });
     for (const auto& item : json.items()) {
       feeds[item.key()] = with_place(spell(item.key()), [&] {
         return read_nested_lists<JsonLists>(item.value(), feed_type(program, item.key()));
@@ -105,8 +105,8 @@ std::string to_json(const TensorMap& tensors) {
     for (size_t axis = 0; axis < tensor.dims().size() && tensor.dims()[axis] > 0; ++axis) {
       items *= static_cast<double>(tensor.dims()[axis]);
     }
-    require(items <= most_json_items, "{} is {}, which is too large for JSON; write it as npz", spell(name),
-            describe(tensor));
+    require(items <= static_cast<double>(most_json_items), "{} is {}, which is too large for JSON; write it as npz",
+            spell(name), describe(tensor));
     const auto number = [&, dtype = tensor.dtype()](const std::string& text) {
       if (dtype == boolean) return std::string(text == "0" ? "false" : "true");
       if (text.ends_with("nan")) return std::string("\"nan\"");

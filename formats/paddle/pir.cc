@@ -416,13 +416,8 @@ class PirReader {
 }  // namespace
 
 Description parse_pir(std::string_view text) {
-  // Each of these marks starts a value, which takes a hundred bytes in memory.
-  constexpr ptrdiff_t most_marks = 4'000'000;
-  require(
-      std::ranges::count_if(text, [](char c) { return c == '[' || c == '{' || c == ',' || c == ':'; }) <= most_marks,
-      "it has more than the limit of {} JSON values", most_marks);
   try {
-    return translating_json_errors([&] { return PirReader().read(Json::parse(text)); });
+    return translating_json_errors([&] { return PirReader().read(parse_json_object(text, {.depth = 256})); });
   } catch (const std::out_of_range&) {
     fail("it is damaged: an op lacks an operand, a result or an attribute that it needs");
   }

@@ -139,6 +139,16 @@ TEST_CASE("a damaged model gives an error that names it, and leaves the Scope al
   });
 }
 
+TEST_CASE("a header of millions of values is refused before it takes their memory") {
+  const TemporaryFolder folder;
+  std::string header = "{\"w\": [";
+  for (int k = 0; k < 4'000'000; ++k) header += "0,";
+  header += "0]}";
+  const uint64_t bytes = header.size();
+  write_file(folder / "weights", std::string(reinterpret_cast<const char*>(&bytes), sizeof(bytes)) + header);
+  CHECK_FAILS(read_safetensors(folder / "weights"), "more values than the limit");
+}
+
 TEST_CASE("a damaged npz feed never gives other values") {
   const TemporaryFolder folder;
   const Path path = folder / "feed.npz";
