@@ -23,6 +23,7 @@
 #include "lodc/passes/evaluate.h"
 #include "lodc/passes/training/optimizers.h"
 #include "lodc/passes/training/schedules.h"
+#include "lodc/passes/training/training_mode.h"
 
 // Adding ops and passes.
 #include "lodc/framework/graph/rewriter.h"

@@ -5,7 +5,8 @@ import re
 import unittest
 from pathlib import Path
 
-from support import ProgramTest
+import numpy as np
+from support import SOURCE, ProgramTest, write
 
 
 def accuracy(output):
@@ -44,3 +45,24 @@ class Seq2seq(ProgramTest):
 
     def test_bad_arguments(self):
         self.mentions(self.call("seq2seq", "many", status=1).stderr, "STRINGS must be", "many")
+
+
+@unittest.skipUnless(os.environ.get("LODC_SHARED"), "LODC_SHARED is not set")
+class RetrainLac(ProgramTest):
+    def test_it_follows_paddles_losses_and_writes_a_model_for_paddle(self):
+        case = Path("cases/lac")
+        case.mkdir(parents=True)
+        output = self.call("retrain_lac", Path(os.environ["LODC_SHARED"]) / "models/lac_seg", case / "model").stdout
+        losses = np.array(re.findall(r"loss ([\d.]+)", output), float)
+        np.testing.assert_allclose(losses, np.loadtxt(SOURCE / "tests/paddle/recordings/lac_losses.txt"), 1e-4, 1e-4)
+        self.assertGreater(accuracy(output), 99)
+
+        words = np.array([1000, 1001, 1002, 1005, 1003, 1008, 1004, 1007])[:, None]
+        np.savez(case / "feed.npz", **{"words": words, "words.lod0": [0, 4, 8]})
+        self.lodc(f"run {case}/model --feed {case}/feed.npz -o {case}/out.npz")
+        name = "save_infer_model/scale_0"
+        self.assertEqual(np.load(case / "out.npz")[name].ravel().tolist(), [0, 1, 2, 3, 0, 2, 0, 2])
+        write(case / "names.txt", "words\n" + name)
+        write(case / "predictor", "")
+        for python in filter(None, os.environ.get("LODC_PADDLE", "").split(":")):
+            self.call(python, "-B", SOURCE / "tests/paddle/export_check.py", "cases")

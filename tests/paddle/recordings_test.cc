@@ -13,11 +13,6 @@ namespace fs = std::filesystem;
 
 constexpr double tolerance = 1e-4;
 
-std::string environment(const char* name, const std::string& otherwise = "") {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
-  return value != nullptr ? value : otherwise;
-}
-
 Path archive_of(const std::string& family) {
   return Path(environment("LODC_RECORDINGS", LODC_SOURCE_DIR "/tests/paddle/recordings")) / (family + ".tar.xz");
 }

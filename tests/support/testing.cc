@@ -1,6 +1,7 @@
 #include "support/testing.h"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 namespace lodc::test {
 
@@ -102,6 +103,11 @@ TemporaryFolder::~TemporaryFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
+std::string environment(const char* name, const std::string& otherwise) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr ? value : otherwise;
+}
+
 std::string python_output(const std::string& script_and_arguments) {
   const std::string command = fmt::format("'{}' -B '{}'/tests/{}", LODC_PYTHON, LODC_SOURCE_DIR, script_and_arguments);
   std::FILE* pipe = popen(command.c_str(), "r");
@@ -111,6 +117,34 @@ std::string python_output(const std::string& script_and_arguments) {
   while (const size_t count = std::fread(chunk.data(), 1, chunk.size(), pipe)) output.append(chunk.data(), count);
   require(pclose(pipe) == 0, "{} failed", command);
   return output;
+}
+
+Program OpCase::program(DType dtype) const {
+  std::string filled = text;
+  for (size_t at = 0; (at = filled.find("FLOAT")) != std::string::npos;) filled.replace(at, 5, to_string(dtype));
+  return parse_program(filled);
+}
+
+TensorMap OpCase::feeds(DType dtype) const {
+  TensorMap converted = inputs;
+  for (auto& [name, feed] : converted) feed = feed.dtype() == f64 ? feed.converted(dtype) : feed;
+  return converted;
+}
+
+std::vector<OpCase> op_cases(const std::string& selection) {
+  const std::string stream = python_output("ops/write_cases.py " + selection);
+  require(!stream.empty(), "there is no op case of {}", selection);
+  std::vector<OpCase> cases;
+  for (std::string_view rest = stream; !rest.empty();) {
+    const size_t line = rest.find('\n') + 1;
+    const auto header = nlohmann::json::parse(rest.substr(0, line));
+    const size_t bytes = header["bytes"];
+    OpCase& added = cases.emplace_back(OpCase{header["op"], header["batch"], header["text"], header["wrt"]});
+    for (const auto& [name, array] : parse_npz(rest.substr(line, bytes)))
+      (name.starts_with("out") ? added.wanted : added.inputs)[name] = array;
+    rest.remove_prefix(line + bytes);
+  }
+  return cases;
 }
 
 }  // namespace lodc::test

@@ -72,8 +72,27 @@ class TemporaryFolder {
   Path path_;
 };
 
+std::string environment(const char* name, const std::string& otherwise = "");
+
 /// What a script of tests/ prints. Fails if the script does.
 std::string python_output(const std::string& script_and_arguments);
+
+/// A case of tests/ops/cases, which harness.py describes.
+struct OpCase {
+  std::string op;
+  std::string batch;
+  std::string text;
+  std::vector<std::string> wrt;
+  TensorMap inputs{};
+  TensorMap wanted{};
+
+  /// With `dtype` as the float type under test.
+  Program program(DType dtype) const;
+  TensorMap feeds(DType dtype) const;
+};
+
+/// `selection` is "FAMILY" or "FAMILY WORD".
+std::vector<OpCase> op_cases(const std::string& selection);
 
 }  // namespace lodc::test
 
