@@ -69,6 +69,8 @@ struct Patches {
 /// one filter or map to the next.
 struct FilterBank {
   int64_t count, filter_stride, map_stride;
+  /// A hint that the maps are part of a tensor too large for any cache, so their old contents are not worth fetching.
+  bool outgrows_caches = false;
 };
 
 /// Consecutive planes of pixels, over each of which a window slides.

@@ -1,3 +1,5 @@
+#include <hwy/cache_control.h>
+
 #include <array>
 #include <utility>
 
@@ -73,6 +75,8 @@ struct Strip {
   Finishing<float> finishing;
   /// Whether the maps hold the sums over earlier taps, and whether these taps are the last.
   bool resumes, finishes;
+  /// Whether the stores pass the caches by. They are then of whole, aligned vectors.
+  bool streams;
 };
 
 /// For the filters from `first` on.
@@ -100,6 +104,7 @@ HWY_NOINLINE HWY_FLATTEN void convolve_tile(const Strip& s, int64_t first) {
   if (s.finishes)
     sums.finish(
         s.finishing, [&](int f) { return first + f; }, load);
+  if (s.streams) return sums.update([&](V x, int f, int j) HWY_ATTR { return Stream(x, d, maps + place(f, j)), x; });
   sums.update([&](V x, int f, int j) HWY_ATTR {
     store_up_to(x, maps + place(f, j), width);
     prefetch<true>(maps, place(f, j) + 2 * strip_width, 1);  // the processor follows too few maps by itself
@@ -141,6 +146,8 @@ void convolve(const Patches<float>& p, const FilterBank& bank, const float* filt
               float* maps) {
   if (p.depth == 0) return reference::convolve(p, bank, filters, finishing, maps);
   alignas(64) float room[strip_depth * lanes];
+  const bool streams = bank.outgrows_caches && p.depth <= strip_depth && bank.map_stride % lanes == 0 &&
+                       reinterpret_cast<uintptr_t>(maps) % sizeof(V) == 0;
   Strip s;
   s.bank = bank;
   s.finishing = finishing;
@@ -153,9 +160,11 @@ void convolve(const Patches<float>& p, const FilterBank& bank, const float* filt
       s.filters = filters + tap;
       s.resumes = tap > 0;
       s.finishes = tap + depth == p.depth;
+      s.streams = streams && s.seen.places % lanes == 0;
       convolve_strip(s, room);
     });
   });
+  if (streams) hwy::FlushStream();
 }
 
 /// Sums for `Filters` maps and `Taps` taps at a time, in registers.

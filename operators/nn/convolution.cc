@@ -86,11 +86,12 @@ void convolve_kernel(const KernelContext& k, const Machine<T>& machine) {
   if (out.numel() == 0) return;
   const auto& loops = kernels::convolution_kernels<T>(machine.device == Device::cpu);
   const kernels::Finishing<T> finishing = finishing_for<T>(k, p);
+  constexpr int64_t most_cached = (16 << 20) / sizeof(T);
   const int64_t each = filter.dim(0) / p.groups;
   const PaddedBands bands(k, p.window);
   const int workers = threads_for(std::min(machine.threads, bands.workers()), out.numel() * (filter.width() + 4) / 10);
   for_each_share(workers, out.dim(0) * p.groups, bands.lines(), each, [&](const Share& share) {
-    const kernels::FilterBank bank{share.maps, filter.width(), out.numel(2, 4)};
+    const kernels::FilterBank bank{share.maps, filter.width(), out.numel(2, 4), out.numel() > most_cached};
     const int64_t map = share.image % p.groups * each + share.first_map;
     bands.for_each_band(machine, share.worker, share.image * filter.dim(1), share.first_line, share.end_line,
                         [&](const kernels::Patches<T>& patches, int64_t place) {

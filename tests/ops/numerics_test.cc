@@ -1,4 +1,5 @@
 #include <hwy/targets.h>
+#include <lodc/operators/kernels/convolution.h>
 #include <lodc/operators/kernels/vector_kernels.h>
 #include <lodc/operators/kernels/vector_product.h>
 
@@ -167,6 +168,24 @@ TEST_CASE("vector convolution agrees with plain loops on maps and banks of any s
   check("conv2d(x, y, paddings=[1, 1], groups=2)", {3, 32, 9, 9}, {20, 16, 3, 3});
   check("conv2d(x, y, paddings=[2, 2], groups=9)", {1, 9, 41, 30}, {9, 1, 5, 5});
   check("conv2d(x, y, paddings=[2, 2], groups=70)", {1, 70, 3, 50}, {70, 1, 5, 5});
+}
+
+TEST_CASE("maps that are stored past the caches are the same, aligned or not") {
+  std::mt19937 random(8);
+  const LoDTensor x = random_tensor(random, f32, {2, 112});
+  const LoDTensor filters = random_tensor(random, f32, {7, 2});
+  const std::array<int64_t, 2> taps{0, 112};
+  const int64_t places = GENERATE(96, 90);
+  const int64_t start = GENERATE(0, 3);
+  const auto results = [&](const kernels::ConvolutionKernels<float>& loops) {
+    LoDTensor maps = LoDTensor::from(std::vector<float>(size_t{7} * 112));
+    loops.convolve({x.values<float>().data(), taps.data(), 2, places}, {7, 2, 112, true},
+                   filters.values<float>().data(), {}, maps.mutable_values<float>().data() + start);
+    return maps;
+  };
+  on_each_target([&] {
+    CHECK_CLOSE(results(kernels::vector_convolution()), results(kernels::convolution_kernels<float>(false)));
+  });
 }
 
 TEST_CASE("vector pooling agrees with plain loops, and keeps NaN") {
