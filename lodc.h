@@ -7,6 +7,8 @@
 #include "lodc/formats/model.h"
 #include "lodc/formats/npz.h"
 #include "lodc/formats/paddle.h"
+#include "lodc/formats/picture.h"
+#include "lodc/formats/report.h"
 #include "lodc/formats/trace.h"
 #include "lodc/framework/graph/dot.h"
 #include "lodc/framework/graph/prune.h"

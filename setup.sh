@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")"
 
 packages=(g++ cmake ninja-build git libboost-graph-dev libfmt-dev catch2 libhwy-dev libcli11-dev
-  nlohmann-json3-dev libzip-dev zlib1g-dev libprotobuf-dev protobuf-compiler python3-numpy)
+  nlohmann-json3-dev libzip-dev zlib1g-dev libprotobuf-dev protobuf-compiler python3-numpy graphviz)
 
 # Asks for root only if something is missing.
 install() {

@@ -22,6 +22,18 @@ function(lodc_add_program name)
   lodc_target_defaults(${name})
 endfunction()
 
+# The report's page, with its style and script, as a string in a header.
+function(lodc_embed_report_page header)
+  foreach(kind html css js)
+    set(path ${PROJECT_SOURCE_DIR}/formats/report/page.${kind})
+    file(READ ${path} page_${kind})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  endforeach()
+  string(CONFIGURE "${page_html}" page @ONLY)
+  file(CONFIGURE OUTPUT ${header} @ONLY CONTENT
+    "#include <string_view>\nconstexpr std::string_view report_page = R\"page(@page@)page\";\n")
+endfunction()
+
 function(lodc_configure_library)
   # The layers sit at the top of the repository, and links give them their <lodc/...> paths.
   set(include_dir ${PROJECT_BINARY_DIR}/include)
@@ -40,6 +52,7 @@ function(lodc_configure_library)
   add_custom_target(lodc_generated DEPENDS ${generated}/program.pb.h)
   add_dependencies(lodc lodc_generated)
   target_sources(lodc PRIVATE ${generated}/program.pb.cc)
+  lodc_embed_report_page(${generated}/report_page.h)
   target_include_directories(lodc SYSTEM PRIVATE ${generated})
 
   target_compile_features(lodc PUBLIC cxx_std_20)

@@ -34,6 +34,18 @@ struct Session : Model {
     if (!report.complete()) warn(fmt::format("{}: {}", arguments.weights, report));
   }
 
+  /// Also loads the model again, if it needs to know their shapes.
+  TensorMap load_feeds(const Arguments& arguments) {
+    TensorMap feeds = arguments.feed.empty() ? TensorMap() : read_feeds(arguments.feed, program);
+    if (!wants_shapes) return feeds;
+    Arguments pinned = arguments;
+    for (const auto& [name, feed] : feeds) {
+      if (program.find(name + "#0")) pinned.shapes.emplace(name, std::vector(feed.dims().begin(), feed.dims().end()));
+    }
+    load(pinned, Weights::required);
+    return feeds;
+  }
+
   CompileOptions compile_options(const Arguments& arguments) const {
     return {.fetch = {arguments.fetch.begin(), arguments.fetch.end()},
             .inference = arguments.inference,
@@ -118,15 +130,7 @@ std::string run(const Arguments& arguments) {
   refuse_to_replace_input(arguments.profile, arguments);
   if (!looks_like_safetensors(arguments.save)) refuse_to_replace_input(arguments.save, arguments);
   Session session(arguments, Weights::required);
-  const TensorMap feeds = arguments.feed.empty() ? TensorMap() : read_feeds(arguments.feed, session.program);
-  if (session.wants_shapes) {
-    Arguments pinned = arguments;
-    for (const auto& [name, feed] : feeds) {
-      if (session.program.find(name + "#0"))
-        pinned.shapes.emplace(name, std::vector(feed.dims().begin(), feed.dims().end()));
-    }
-    session.load(pinned, Weights::required);
-  }
+  const TensorMap feeds = session.load_feeds(arguments);
   if (arguments.save.empty()) {  // updates would be lost, and would ask for feeds that the fetches do not need
     session.program.outputs = session.program.default_outputs();
     session.program.updates.clear();
@@ -169,9 +173,23 @@ std::string plan(const Arguments& arguments) {
 
 std::string dot(const Arguments& arguments) {
   refuse_to_replace_input(arguments.output, arguments);
-  std::string text = to_dot(Session(arguments, Weights::skipped).program);
-  if (arguments.output.empty()) return text;
-  write_file(arguments.output, text);
+  const Session session(arguments, Weights::skipped);
+  const Diagram diagram =
+      arranged(arguments.compiled ? diagram_of(*compile(session.program, session.compile_options(arguments)))
+                                  : diagram_of(session.program),
+               {.fold = arguments.fold});
+  if (arguments.output.empty()) return to_dot(diagram);
+  write_file(arguments.output, arguments.output.ends_with(".svg") ? to_svg(diagram) : to_dot(diagram));
+  return "";
+}
+
+std::string report(const Arguments& arguments) {
+  refuse_to_replace_input(arguments.output, arguments);
+  Session session(arguments, arguments.feed.empty() ? Weights::skipped : Weights::required);
+  ReportOptions options{
+      .compile = session.compile_options(arguments), .title = arguments.model, .threads = arguments.threads};
+  if (!arguments.feed.empty()) options.feeds = session.load_feeds(arguments);
+  write_file(arguments.output, to_report(session.program, session.scope, options));
   return "";
 }
 

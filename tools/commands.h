@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,9 @@ struct Arguments {
   int threads = 0;
   bool check_finite = false;
 
+  bool compiled = false;
+  std::optional<bool> fold;
+
   std::vector<std::string> ops;
 };
 
@@ -41,6 +45,7 @@ std::string backward(const Arguments& arguments);
 std::string run(const Arguments& arguments);
 std::string plan(const Arguments& arguments);
 std::string dot(const Arguments& arguments);
+std::string report(const Arguments& arguments);
 std::string ops(const Arguments& arguments);
 /// Whether `convert` writes a Paddle model to this path.
 bool names_paddle_model(const std::string& output);

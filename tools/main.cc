@@ -29,11 +29,12 @@ void add_shape(Arguments& arguments, const std::string& text) {
   }
 }
 
-void add_compile_flags(CLI::App& command, Arguments& arguments) {
-  add_list(command, "--fetch", arguments.fetch, "A variable to return; by default, the model's outputs");
-  command.add_option("-O", arguments.level, "0 runs no passes and uses the reference kernels")->check(CLI::Range(0, 3));
-  command.add_flag("--inference", arguments.inference, "Leave out updates, and switch dropout off");
-  add_list(command, "--disable-pass", arguments.disable, "A pass to skip");
+std::vector<CLI::Option*> add_compile_flags(CLI::App& command, Arguments& arguments) {
+  return {add_list(command, "--fetch", arguments.fetch, "A variable to return; by default, the model's outputs"),
+          command.add_option("-O", arguments.level, "0 runs no passes and uses the reference kernels")
+              ->check(CLI::Range(0, 3)),
+          command.add_flag("--inference", arguments.inference, "Leave out updates, and switch dropout off"),
+          add_list(command, "--disable-pass", arguments.disable, "A pass to skip")};
 }
 
 class CommandLine {
@@ -63,8 +64,19 @@ class CommandLine {
     plan.add_option("--dump-after", arguments_.dump_after, "Print the program after this pass, or after `all`");
     add_compile_flags(plan, arguments_);
 
-    add("dot", "Print the graph for Graphviz", lodc::tools::dot)
-        .add_option("-o,--output", arguments_.output, "To a file");
+    CLI::App& dot = add("dot", "Print the graph for Graphviz, or draw it", lodc::tools::dot);
+    dot.add_option("-o,--output", arguments_.output, "To a file, which is SVG if its name ends in .svg");
+    dot.add_flag_function(
+        "--fold,!--no-fold", [this](int64_t count) { arguments_.fold = count > 0; },
+        "Draw layers in place of ops; by default, if there are many");
+    CLI::Option* compiled = dot.add_flag("--compiled", arguments_.compiled, "Draw what the passes leave");
+    for (CLI::Option* flag : add_compile_flags(dot, arguments_)) flag->needs(compiled);
+
+    CLI::App& report = add("report", "Write a page with the graph, variables, cost and arena", lodc::tools::report);
+    report.add_option("-o,--output", arguments_.output, "The HTML file")->required();
+    report.add_option("--feed", arguments_.feed, "A batch to take sizes from, and to profile");
+    report.add_option("--threads", arguments_.threads, "By default, every core")->check(CLI::Range(1, 1024));
+    add_compile_flags(report, arguments_);
 
     add("ops", "Print the op reference", lodc::tools::ops, false).add_option("OP", arguments_.ops, "Only these ops");
 

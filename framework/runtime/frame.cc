@@ -155,6 +155,11 @@ int64_t Frame::lay_out(const Plan::Stage& stage, bool without_fetches) {
   return top;
 }
 
+std::vector<int64_t> Frame::buffer_starts() {
+  for (const Plan::Stage& stage : plan_.stages) lay_out(stage, false);
+  return begins_;
+}
+
 size_t Frame::arena_bound() {
   int64_t top = 0;
   bool exact = true;
@@ -233,6 +238,7 @@ void Frame::run(std::vector<LoDTensor>& results, bool owning) {
     if (index + 1 == plan_.stages.size()) shape_results(results, owning);
     run_calls(stage.first_call, stage.end_call);
   }
+  if (profile != nullptr) profile->sizes = state.sizes;
   for (size_t k = 0; owning && !direct && k < results.size(); ++k) {
     const Operand value(state, plan_.fetches[k].value);
     std::copy_n(value.data<std::byte>(), results[k].bytes(), results[k].mutable_data());

@@ -48,6 +48,9 @@ class Frame {
   /// Grows the arena to what the first stage needs for these inputs, and runs nothing.
   void reserve_for_inputs();
 
+  /// Where each buffer starts in the arena, once every one of `state.sizes` is set. It takes no memory.
+  std::vector<int64_t> buffer_starts();
+
   bool in_arena(const std::byte* address) const;
 
  private:

@@ -26,6 +26,8 @@ struct Profile {
     int64_t bytes;
   };
   std::vector<Event> events;
+  /// The values of the plan's sizes in the last run.
+  std::vector<int64_t> sizes;
 
   /// Adds one event for `count` calls that ran side by side and have just ended.
   void record(const RunState& state, int first_call, int count, Clock::time_point start);
