@@ -32,7 +32,6 @@ Names scratch_slots(const std::string& type) {
       {"batch_norm", {"SavedMean", "SavedVariance"}},
       {"lstm", {"BatchGate", "BatchCellPreAct"}},
       {"gru", {"BatchGate", "BatchResetHiddenPrev", "BatchHidden"}},
-      {"linear_chain_crf", {"Alpha", "EmissionExps", "TransitionExps"}},
   };
   return slots.contains(type) ? slots.at(type) : Names();
 }
@@ -93,6 +92,7 @@ Ints declared_dims(const Shape& shape) {
 
 Description Exporter::run() && {
   declare_arguments();
+  find_uses();
   const size_t count = program_.ops().size();  // expansions add more
   for (size_t place = 0; place < count; ++place) {
     outermost_ = &program_.ops()[place];
@@ -101,8 +101,12 @@ Description Exporter::run() && {
   std::vector<Op> fetches;
   std::set<std::string> fetched;
   for (const Output& output : program_.outputs) {
-    if (!fetched.contains(output.name)) with_place("the output " + spell(output.name), [&] { write_output(output); });
-    fetched.insert(output.name);
+    try {
+      if (fetched.insert(output.name).second) write_output(output);
+    } catch (const Error& error) {
+      add_op(refusal, {{"X", {tensors_.at(output.var)}}},
+             {{"why", fmt::format("the output {}: {}", spell(output.name), error.what())}}, {{"Out", {{output.name}}}});
+    }
     fetches.push_back(column_op("fetch", output.name, "fetch", fetches.size()));
   }
   block_.ops.insert(block_.ops.end(), fetches.begin(), fetches.end());
@@ -114,7 +118,7 @@ Description Exporter::run() && {
     const std::string& why = op.attrs.at("why").texts.front();
     if (std::ranges::count(refusals, why) == 0) refusals.push_back(why);
   }
-  require(refusals.empty(), "these ops cannot be written for Paddle:\n  {}", fmt::join(refusals, "\n  "));
+  require(refusals.empty(), "some of it cannot be written for Paddle:\n  {}", fmt::join(refusals, "\n  "));
   block_.variables["feed"] = {.kind = Kind::feed_list, .persistable = true};
   block_.variables["fetch"] = {.kind = Kind::fetch_list, .persistable = true};
   constexpr int64_t paddle_1_8 = 1'008'005;
@@ -138,6 +142,16 @@ void Exporter::declare_arguments() {
   }
   for (const char* name : {"feed", "fetch"})
     require(taken_.insert(name).second, "Paddle keeps the name {} for itself", name);
+}
+
+void Exporter::find_uses() {
+  const std::vector<VarId> all = program_.variables();
+  unused_ = {all.begin(), all.end()};
+  for (const OpDesc& op : program_.ops()) {
+    for (const VarId id : flatten(op.inputs))
+      shares_parameters_ |= unused_.erase(id) == 0 && program_.var(id).persistable();
+  }
+  for (const Output& output : program_.outputs) unused_.erase(output.var);
 }
 
 void Exporter::write_op(const OpDesc& op) {
@@ -291,6 +305,14 @@ Written Exporter::with_lod(const Written& x, const LoD& lod) {
   Ints axes(x.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
   return add("transpose2", {{"X", {x}}}, {{"axis", axes}}, out);
+}
+
+Written Exporter::unfused(const Written& x) { return add("assign", {{"X", {x}}}, {}, x); }
+
+std::string Exporter::maker_of(const Written& x) const {
+  const auto maker = std::find_if(block_.ops.rbegin(), block_.ops.rend(),
+                                  [&](const Op& op) { return names_in(op.outputs, "Out") == Names{x.name}; });
+  return maker == block_.ops.rend() ? "" : maker->type;
 }
 
 Written Exporter::carrier(const LoD& lod) {

@@ -36,6 +36,8 @@ class Exporter {
   Written shaped(const Var& var, const Shape& shape);
   Written shaped(const Written& x, const Shape& shape);
   Written with_lod(const Written& x, const LoD& lod);
+  /// A copy, which keeps Paddle's predictor from fusing the op that reads it with the op that made `x`.
+  Written unfused(const Written& x);
   /// Any tensor that has this LoD.
   Written carrier(const LoD& lod);
   /// The length of each innermost sequence, as a column of floats.
@@ -45,6 +47,12 @@ class Exporter {
   std::vector<Written> sizes(const Shape& shape);
   Written filled(const Shape& shape, DType dtype, double value);
   Written cast(const Written& x, DType dtype);
+
+  /// The type of the op that gave `x` in its slot `Out`, or nothing.
+  std::string maker_of(const Written& x) const;
+  /// Whether any parameter is read twice. Paddle's predictor overwrites those of the ops that it fuses.
+  bool shares_parameters() const { return shares_parameters_; }
+  bool is_used(const Var& var) const { return !unused_.contains(var.id()); }
 
   /// Adds an op whose result, in the slot `Out`, is like `out` but for its name.
   Written add(const std::string& type, const WrittenSlots& inputs, const Attributes& attributes, Written out);
@@ -63,6 +71,7 @@ class Exporter {
 
  private:
   void declare_arguments();
+  void find_uses();
   void write_op(const OpDesc& op);
   void write_output(const Output& output);
   void drop_unused_ops(std::set<std::string> needed);
@@ -79,6 +88,8 @@ class Exporter {
   std::set<std::string> taken_;
   /// Parameters that nothing has read yet, whose shapes can still change.
   std::set<std::string> unread_;
+  std::set<VarId> unused_;
+  bool shares_parameters_ = false;
   /// The user's op that is being written, and how deep in its expansion the current one is.
   const OpDesc* outermost_ = nullptr;
   int depth_ = 0;

@@ -55,6 +55,12 @@ class Draft : public OpVars {
   }
   static Shape matrix_shape(const Var& var) { return var.rank() == 1 ? Shape{var.dim(0), 1} : var.shape(); }
 
+  bool has_defaults(std::initializer_list<std::string_view> except = {}) const {
+    return std::ranges::all_of(op().schema->attributes(), [&](const AttributeSpec& spec) {
+      return op().attribute(spec.name) == spec.fallback || std::ranges::count(except, spec.name) > 0;
+    });
+  }
+
   void require_dtype(DTypeSet allowed) const {
     const DType dtype = program().var(flatten(op().inputs).front()).type.dtype;
     require(allowed.contains(dtype), "Paddle's {} does not take {}", type, dtype);
@@ -70,6 +76,7 @@ class Draft : public OpVars {
     for (const SlotSpec& slot : op().schema->outputs()) {
       for (const Var& var : lacking_.contains(slot.name) ? std::vector<Var>() : outputs(slot.name)) {
         const Shape shape = shapes.contains(slot.name) ? shapes.at(slot.name) : var.shape();
+        require(std::ranges::count(shape, 0) == 0, "Paddle cannot make a tensor of the shape {}", shape);
         results[slot.name].push_back(out.declare({"", var.dtype(), shape, lod_left(leaves, var, shape)}, var));
         out.bind(var, results[slot.name].back());
       }
@@ -118,10 +125,7 @@ ExportRule alike(DTypeSet allowed, Leaves leaves = Leaves::first_input) {
 }
 
 /// Paddle 2.6 ignores these ops' attributes.
-void alike_by_default(Draft& d) {
-  const auto is_default = [&](const AttributeSpec& spec) { return d.op().attribute(spec.name) == spec.fallback; };
-  std::ranges::all_of(d.op().schema->attributes(), is_default) ? d.write() : d.expand();
-}
+void alike_by_default(Draft& d) { d.has_defaults() ? d.write() : d.expand(); }
 
 /// `x`'s shape with 1s around it, so that it starts at `axis` of `rank`; -1 puts it at the end.
 Shape lined_up(const Var& x, int rank, int64_t axis = -1) {
@@ -268,7 +272,7 @@ void strided_copy_rule(Draft& d) {
       start = x.shape[axis] - 1 - start;
     }
     const int64_t step = std::abs(steps[axis]);
-    const Dim end = start + (shape[axis] - 1) * step + 1;
+    const Dim end = start + shape[axis] * step;
     WrittenSlots inputs{{"Input", {x}}};
     Attributes attributes{{"axes", Ints{static_cast<int64_t>(axis)}},
                           {"starts", declared_dims({start})},
@@ -418,6 +422,7 @@ void batch_norm_rule(Draft& d) {
   if (x.rank() > 5 || d.attr<double>("epsilon") > 1e-3) return d.expand();
   WrittenSlots inputs;
   for (const SlotSpec& slot : d.op().schema->inputs()) inputs[slot.name] = {d.plain(d.input(slot.name))};
+  if (d.out.shares_parameters()) inputs["X"] = {d.out.unfused(inputs["X"].front())};
   const Written y = d.out.declare(inputs["X"].front(), d.output("Y"));
   d.out.bind(d.output("Y"), y);
   d.out.alias(d.output("MeanOut"), d.input("Mean"));
@@ -474,7 +479,8 @@ void cross_entropy_rule(Draft& d) {
 void write_on_sequences(Draft& d, DTypeSet allowed) {
   d.require_dtype(allowed);
   const std::string& slot = d.op().schema->inputs().front().name;
-  for (const Var& x : d.inputs(slot)) d.given[slot].push_back(d.sequences(x));
+  for (const Var& x : d.given.contains(slot) ? std::vector<Var>() : d.inputs(slot))
+    d.given[slot].push_back(d.sequences(x));
   for (const SlotSpec& result : d.op().schema->outputs())
     d.shapes.emplace(result.name, Draft::matrix_shape(d.output(result.name)));
   d.write(Leaves::innermost);
@@ -551,16 +557,21 @@ void recurrent_rule(Draft& d) {
     const Var state = d.input(d.has_input("H0") ? "H0" : "C0");
     d.given[d.has_input("H0") ? "C0" : "H0"] = {d.out.filled(state.shape(), state.dtype(), 0)};
   }
+  // Paddle's predictor fuses the op with its projection, and then forgets first states, cells and most attributes. In
+  // 1.8 it fails on a GRU whose projection has no bias.
+  const Written input = d.sequences(d.input("Input"));
+  const bool fuses_well =
+      d.has_defaults({"is_reverse", "use_peepholes"}) && d.has_input("Bias") && !d.has_input("H0") &&
+      !d.out.shares_parameters() &&
+      (d.type == "gru" ? d.out.maker_of(input) != "mul" : !d.has_input("C0") && !d.out.is_used(d.output("Cell")));
+  d.given["Input"] = {fuses_well ? input : d.out.unfused(input)};
   write_on_sequences(d, float_types);
 }
 
-void crf_rule(Draft& d) {
-  const Var emission = d.input("Emission");
+void crf_decoding_rule(Draft& d) {
   if (d.has_input("Label"))
-    d.given["Label"] = {d.out.with_lod(d.column(d.input("Label"), i64), {emission.type().level()})};
-  if (d.type == "crf_decoding") return write_on_sequences(d, float_types);
-  d.given["Emission"] = {d.sequences(emission)};
-  d.write(Leaves::nothing);
+    d.given["Label"] = {d.out.with_lod(d.column(d.input("Label"), i64), {d.input("Emission").type().level()})};
+  write_on_sequences(d, float_types);
 }
 
 std::map<std::string, ExportRule, std::less<>> make_rules() {
@@ -643,14 +654,16 @@ std::map<std::string, ExportRule, std::less<>> make_rules() {
        }},
       {"sequence_lengths", [](Draft& d) { d.become(d.out.cast(d.out.lengths(d.attr<LoD>("lod")), i64)); }},
       {"lod_reset", lod_reset_rule},
+      {"crf_decoding", crf_decoding_rule},
+      {"abs", alike(float_types, Leaves::anything)},  // Paddle 2.6 drops its LoD
   };
   const auto add = [&](std::initializer_list<const char*> types, const ExportRule& rule) {
     for (const char* type : types) rules[type] = rule;
   };
   add({"view", "assign", "stop_gradient"}, [](Draft& d) { d.out.alias(d.output("Out"), d.input("X")); });
-  add({"square",   "sqrt", "rsqrt",    "reciprocal", "pow",          "exp",  "log",     "sin",
-       "cos",      "erf",  "abs",      "floor",      "clip",         "relu", "sigmoid", "tanh",
-       "softplus", "gelu", "softsign", "logsigmoid", "hard_sigmoid", "sign"},
+  add({"square", "sqrt",     "rsqrt", "reciprocal", "pow",        "exp",          "log",
+       "sin",    "cos",      "erf",   "floor",      "clip",       "relu",         "sigmoid",
+       "tanh",   "softplus", "gelu",  "softsign",   "logsigmoid", "hard_sigmoid", "sign"},
       alike(float_types));
   add({"swish", "relu6", "hard_swish"}, alike_by_default);
   add({"elementwise_add", "elementwise_sub", "elementwise_mul", "elementwise_div", "elementwise_max", "elementwise_min",
@@ -667,7 +680,6 @@ std::map<std::string, ExportRule, std::less<>> make_rules() {
   add({"cross_entropy", "softmax_with_cross_entropy"}, cross_entropy_rule);
   add({"sequence_expand", "sequence_expand_as"}, sequence_expand_rule);
   add({"lstm", "gru"}, recurrent_rule);
-  add({"crf_decoding", "linear_chain_crf"}, crf_rule);
   return rules;
 }
 

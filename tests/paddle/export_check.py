@@ -2,9 +2,9 @@
 
 Each folder in FOLDER has `model/` or `model.pdmodel`, `feed.npz`, `out.npz` with lodc's results, and `names.txt`: a
 line of feeds and a line of outputs, split by tabs. With a file `predictor`, Paddle's predictor runs it too.
+Paddle 3 reads these files only with FLAGS_enable_pir_api=0.
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -76,18 +76,13 @@ def check(folder):
 
 
 def passes(folder):
-    """In a process of its own, since Paddle may crash."""
-    if os.fork() == 0:
-        try:
+    try:
+        with base.scope_guard(base.core.Scope()):
             check(folder)
-        except Exception as error:
-            print(f"{folder.name}: {' '.join(str(error).split('Error Message Summary')[-1].split())[:400]}", flush=True)
-            os._exit(1)
-        os._exit(0)
-    status = os.wait()[1]
-    if os.WIFSIGNALED(status):
-        print(f"{folder.name}: Paddle crashed", flush=True)
-    return status == 0
+    except Exception as error:
+        print(f"{folder.name}: {' '.join(str(error).split('Error Message Summary')[-1].split())[:400]}", flush=True)
+        return False
+    return True
 
 
 def main(root):

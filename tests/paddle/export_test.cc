@@ -129,6 +129,30 @@ TEST_CASE_METHOD(Built, "a trained recurrent tagger is written for Paddle", "[pa
   train_and_check(mean(linear_chain_crf(emission, transition, words("tags", 4, ids.lod()))), {path, emission});
 }
 
+TEST_CASE_METHOD(Built, "recurrent ops of each kind survive the fusions of Paddle's predictor", "[paddle]") {
+  const Var rows = embedding(words("words", 9), 9, 6);
+  const auto recur = [&](const char* type, int gates, const Attributes& attributes) -> Var {
+    const auto parameter = [&](const Shape& shape) {
+      return b.parameter({f32, shape}, {.initializer = init::xavier()});
+    };
+    return append_op(
+        type,
+        {{"Input", fc(rows, 8 * gates)}, {"Weight", parameter({8, 8 * gates})}, {"Bias", parameter({1, 8 * gates})}},
+        attributes);
+  };
+  const LstmState both = lstm(rows, 8, {.reverse = true});
+  const std::vector<Var> all{recur("gru", 3, {}),
+                             recur("gru", 3, {{"origin_mode", true}}),
+                             recur("gru", 3, {{"activation", "relu"}}),
+                             recur("lstm", 4, {{"use_peepholes", false}}),
+                             recur("lstm", 4, {{"use_peepholes", false}, {"candidate_activation", "relu"}}),
+                             recur("lstm", 4, {{"use_peepholes", false}, {"cell_activation", "identity"}}),
+                             gru(rows, 8, {.initial_hidden = fc(sequence_pool(rows, Pool::sum), 8)}),
+                             both.hidden,
+                             both.cell};
+  train_and_check(mean(square(sum(all) - 1)), {all.begin(), all.end()});
+}
+
 TEST_CASE_METHOD(Built, "a trained model of nested sequences is written for Paddle", "[paddle]") {
   feeds["text"] = "i64[((1, 2), (3)), ((4, 5, 6)), ((7), (8, 1)), ((2))]"_t;
   const Var rows = gru(embedding(b.data("text", i64, {}, 2), 9, 5), 4).named("rows");
@@ -168,6 +192,19 @@ TEST_CASE_METHOD(Exports, "real Paddle models survive being written again", "[pa
   run_in_paddle();
 }
 
+/// Data that no check of a program can rule out: Paddle fails on many results with no elements, is lax with huge
+/// numbers and NaN, and sorts ties in any order.
+bool is_beyond_paddle(const OpCase& each) {
+  const auto is_hard = [&](const auto& input) {
+    const std::vector<double> values = input.second.to_vector();
+    return (is_float(input.second.dtype()) &&
+            !std::ranges::all_of(values, [](double x) { return std::abs(x) < 1e4; })) ||
+           (each.op == "argsort" && std::set(values.begin(), values.end()).size() < values.size());
+  };
+  return std::ranges::any_of(each.inputs, is_hard) ||
+         std::ranges::any_of(each.wanted, [](const auto& result) { return result.second.numel() == 0; });
+}
+
 TEST_CASE_METHOD(Exports, "each op case is refused, or gives the same in Paddle", "[paddle]") {
   if (environment("LODC_PADDLE").empty()) {
     WARN("skipped: LODC_PADDLE is not set");
@@ -177,7 +214,7 @@ TEST_CASE_METHOD(Exports, "each op case is refused, or gives the same in Paddle"
   for (const auto& family : fs::directory_iterator(LODC_SOURCE_DIR "/tests/ops/cases")) {
     if (family.path().extension() != ".py") continue;
     for (const OpCase& each : op_cases(family.path().stem().string())) {
-      if (each.batch != environment("LODC_BATCH", "flat")) continue;
+      if (each.batch != environment("LODC_BATCH", "flat") || is_beyond_paddle(each)) continue;
       const DType dtype = parse_dtype(environment("LODC_FLOAT", "f32")).value();
       const Program inference = for_inference(each.program(dtype));
       const TensorMap feeds = only_feeds(inference, each.feeds(dtype));
