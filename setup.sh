@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Installs lodc's dependencies on Debian 12, builds it in build/, and runs the example or the tests.
+# Installs lodc's dependencies on Debian 12, builds it in build/, and runs the example or the tests,
+# or makes the Python wheel.
 set -euo pipefail
 cd "$(dirname "$0")"
 
 packages=(g++ cmake ninja-build git libboost-graph-dev libfmt-dev catch2 libhwy-dev libcli11-dev
-  nlohmann-json3-dev libzip-dev zlib1g-dev libprotobuf-dev protobuf-compiler python3-numpy graphviz)
+  nlohmann-json3-dev libzip-dev zlib1g-dev libprotobuf-dev protobuf-compiler python3-numpy python3-dev python3-venv graphviz)
 
 # Asks for root only if something is missing.
 install() {
@@ -22,6 +23,12 @@ install() {
   "${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${missing[@]}"
 }
 
+# The tools that build and test the Python package, in build/venv.
+python_tools() {
+  [[ -x build/venv/bin/python ]] || python3 -m venv build/venv
+  build/venv/bin/pip install --quiet --disable-pip-version-check -r python/requirements.txt "$@"
+}
+
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 case ${1:-} in
   example)
@@ -32,15 +39,28 @@ case ${1:-} in
     ;;
   test)
     install "${packages[@]}"
-    cmake --preset release "${@:2}"
+    python_tools
+    cmake --preset python "${@:2}"
     cmake --build --preset release -j "$jobs"
     ctest --preset release -j "$jobs"
+    ;;
+  python)
+    install "${packages[@]}"
+    python_tools "${@:2}"
+    ;;
+  wheel)
+    install "${packages[@]}"
+    python_tools auditwheel patchelf
+    rm -rf build/wheel
+    build/venv/bin/pip wheel --no-deps --wheel-dir build/wheel .
+    PATH=$PWD/build/venv/bin:$PATH auditwheel repair --wheel-dir build/dist build/wheel/*.whl
     ;;
   packages)
     install "${packages[@]}" "${@:2}"
     ;;
   *)
-    echo "usage: setup.sh example [CMAKE_OPTION]... | test [CMAKE_OPTION]... | packages [EXTRA_PACKAGE]..." >&2
+    echo "usage: setup.sh example [CMAKE_OPTION]... | test [CMAKE_OPTION]... | wheel" >&2
+    echo "       setup.sh packages [DEBIAN_PACKAGE]... | python [PIP_ARGUMENT]..." >&2
     exit 2
     ;;
 esac

@@ -45,6 +45,11 @@ if(NOT LODC_SANITIZE AND NOT LODC_SANITIZE_THREADS)
   catch_discover_tests(lodc_allocation_tests)
 endif()
 
+if(LODC_BUILD_PYTHON)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1")
+endif()
+
 include(${CMAKE_CURRENT_SOURCE_DIR}/end_to_end/tests.cmake)
 include(${CMAKE_CURRENT_SOURCE_DIR}/random_programs/tests.cmake)
 include(${CMAKE_CURRENT_SOURCE_DIR}/fuzz/targets.cmake)

@@ -2,8 +2,9 @@
 
 import sys
 
+import python_side
 from chart import draw
-from contest import Effort, contest
+from contest import Effort, contest, through_cpp
 from options import cases_of, parser_for
 from report import publish
 from scoreboard import scoreboard
@@ -11,7 +12,9 @@ from scoreboard import scoreboard
 
 def main() -> None:
     args = parser_for(__doc__, "modes", "peers", "output").parse_args()
-    results = [result for case in cases_of(args) if (result := contest(case, args.peers, Effort()))]
+    # The peers pay for their calls from Python, which shows in latency, so there lodc does too.
+    timers = {"train": through_cpp, "infer": through_cpp, "latency": python_side.milliseconds}
+    results = [result for case in cases_of(args) if (result := contest(case, args.peers, Effort(), timers[case.mode]))]
     if not results:
         sys.exit("those peers run none of those cells")
     publish(args.output, "compare", results, scoreboard(results))

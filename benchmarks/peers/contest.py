@@ -102,7 +102,13 @@ def race(case: w.Case, field: list[Entrant], time_lodc: Callable[[], float], eff
     return result
 
 
-def contest(case: w.Case, peers: Iterable[str], effort: Effort) -> Result | None:
+def through_cpp(case: w.Case, seconds: float) -> float:
+    return bench(case, "--seconds", seconds, "--passes", 1)["ms"]
+
+
+def contest(
+    case: w.Case, peers: Iterable[str], effort: Effort, time_lodc: Callable[[w.Case, float], float] = through_cpp
+) -> Result | None:
     """On a workload. None if none of those peers can run the case."""
     field = [each for peer in peers for each in (workload_entrants(case) if peer == "paddle" else entrants(peer, case))]
-    return race(case, field, lambda: bench(case, "--seconds", effort.seconds, "--passes", 1)["ms"], effort)
+    return race(case, field, lambda: time_lodc(case, effort.seconds), effort)

@@ -1,0 +1,39 @@
+# Puts the package together in build/python/lodc, from where the tests import it and the wheel is installed.
+
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/lodc)
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cc)
+nanobind_add_module(lodc_python NB_SUPPRESS_WARNINGS ${sources} ${PROJECT_SOURCE_DIR}/tools/op_reference.cc)
+set_target_properties(lodc_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
+target_include_directories(lodc_python PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+target_compile_definitions(lodc_python PRIVATE LODC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(lodc_python PRIVATE lodc::lodc)
+lodc_target_defaults(lodc_python)
+
+file(GLOB modules CONFIGURE_DEPENDS lodc/*.py lodc/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(module IN LISTS modules)
+  cmake_path(GET module FILENAME name)
+  file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+
+add_custom_command(OUTPUT ${package}/ops.pyi DEPENDS lodc_python lodc ${modules} binding/write_stubs.py
+  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}
+    ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/binding/write_stubs.py ${package} VERBATIM)
+add_custom_target(lodc_python_package ALL DEPENDS ${package}/ops.pyi lodc_command)
+
+if(SKBUILD)
+  # A wheel cannot hold links, so the library has just one name.
+  set_property(TARGET lodc PROPERTY VERSION)
+  set_property(TARGET lodc PROPERTY SOVERSION)
+  set_property(TARGET lodc_command PROPERTY INSTALL_RPATH $ORIGIN/../lib)
+  install(TARGETS lodc_python DESTINATION lodc)
+  install(TARGETS lodc DESTINATION lodc/lib)
+  install(TARGETS lodc_command DESTINATION lodc/bin)
+  install(FILES ${package}/ops.pyi DESTINATION lodc)
+  install(DIRECTORY ${package}/_core DESTINATION lodc)
+endif()
