@@ -200,6 +200,7 @@ class PirReader {
             newest_version);
     program_.blocks.emplace_back();
     read_ops(only_block(file.at("program"), 0), 0, 0);
+    for (Op& op : fetches_) add(0, std::move(op));
     return std::move(program_);
   }
 
@@ -381,9 +382,11 @@ class PirReader {
       const Attr column{AttrType::one_int, {feeds_++}};
       add(block, {"feed", {}, {{"Out", define(block, from.at("O").at(0), "%", label(), true)}}, {{"col", column}}});
     } else if (name == "fetch") {
-      const Names out = define(block, from.at("O").at(0), "%", label(), true);
-      copy(block, operands(from), out);
-      add(block, {"fetch", {{"X", out}}, {}, {{"col", op.attrs.at("col")}}});
+      const Names held = results(block, from, name);
+      require(held.size() == 1, "a fetch must have one result");
+      copy(block, operands(from), held);
+      fetches_.push_back({"assign", {{"X", held}}, {{"Out", {label()}}}});
+      fetches_.push_back({"fetch", {{"X", {label()}}}, {}, {{"col", op.attrs.at("col")}}});
     } else if (name == "full_int_array") {
       const Attr shape{AttrType::ints, {std::ssize(op.attrs.at("value").integers)}};
       add(block, {"assign_value",
@@ -411,6 +414,8 @@ class PirReader {
   /// The variables of each value. 0 is no value.
   std::unordered_map<int64_t, Names> values_{{0, {}}};
   int64_t feeds_ = 0;
+  /// These come last, since an output may have the name of a feed that other ops still read.
+  std::vector<Op> fetches_;
 };
 
 }  // namespace
