@@ -41,6 +41,11 @@ def texts(feeds: Callable[[list[list[int]]], Batch], vocabulary: int) -> Cells:
     return cells
 
 
+def column(sentences: list[list[int]]) -> Batch:
+    batch = ragged("words", sentences)
+    return batch | {"words": batch["words"][:, None]}
+
+
 def padded(sentences: list[list[int]]) -> Batch:
     lengths = np.array(list(map(len, sentences)))
     return {"token_ids": np.array([each + [0] * (max(lengths) - len(each)) for each in sentences]), "length": lengths}
@@ -63,8 +68,8 @@ class Model:
 
 
 MODELS = {
-    "lac_seg": Model(texts(lambda sentences: ragged("words", sentences), 8224), 2),
-    "rumor_lstm": Model(texts(lambda sentences: ragged("words", sentences), 4410), 2),
+    "lac_seg": Model(texts(column, 8224), 2),
+    "rumor_lstm": Model(texts(column, 4410), 2),
     "lac_2x_rnn": Model(texts(padded, 58224)),
     "lite_simple": Model(images("image", (1, 224, 224), (16, 224, 224))),
     "mtcnn_pnet": Model(

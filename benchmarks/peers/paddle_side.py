@@ -30,11 +30,11 @@ def new_folder() -> Path:
 
 
 def ragged(name: str, sequences: Iterable[list[int]], *outer: list[int]) -> dict[str, np.ndarray]:
-    """Ids as a column, in lodc's npz form. `outer` has the lengths at the levels around the sequences."""
+    """Ids in lodc's npz form. `outer` has the lengths at the levels around the sequences."""
     sequences = list(sequences)
     levels = [*outer, list(map(len, sequences))]
     offsets = {f"{name}.lod{k}": np.cumsum([0, *lengths]) for k, lengths in enumerate(levels)}
-    return {name: np.concatenate(sequences)[:, None], **offsets}
+    return {name: np.concatenate(sequences), **offsets}
 
 
 def saved(batches: Iterable[Mapping[str, Any]]) -> tuple[Path, ...]:
