@@ -32,6 +32,7 @@ SERVES = {
     "scaled_level": "sequence_reshape",
 }
 UNTIMED = {op: f"Timed as a part of `{other}`." for op, other in SERVES.items()} | {
+    "beam_search_decode": "It follows offsets from step to step, and PyTorch has nothing like it.",
     "fixed_level": "It makes offsets and no elements, and PyTorch has no levels.",
     "even_level": "It makes offsets and no elements, and PyTorch has no levels.",
 }
