@@ -9,7 +9,7 @@ A run replaces what the same release recorded before, and keeps the rest.
 A case is a folder NAME/RELEASE in its archive:
 
     case.json   "model": the path to load; "outputs": their names, in order; "ops": the op types in the program;
-                perhaps "shapes" to pin, or the words with which the model must be "refused"
+                perhaps the words with which it must be "refused"; and for real models, what cases/real_models.py lists
     model/      as Paddle saved it, less the call stacks
     feedK.npz, outK.npz, gradK.npz
                 a batch, its results, and the gradients of the sum of sin(3 * x + 1) over all float results

@@ -13,6 +13,12 @@ namespace fs = std::filesystem;
 
 constexpr double tolerance = 1e-4;
 
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool is_slow_build = true;
+#else
+constexpr bool is_slow_build = false;
+#endif
+
 Path archive_of(const std::string& family) {
   return Path(environment("LODC_RECORDINGS", LODC_SOURCE_DIR "/tests/paddle/recordings")) / (family + ".tar.xz");
 }
@@ -115,29 +121,32 @@ class Recording {
   nlohmann::json about_;
 };
 
-/// The folders of a family's cases, unpacked into `folder`.
-std::set<Path> unpack(const std::string& family, const TemporaryFolder& folder) {
-  python_output(fmt::format("paddle/unpack.py '{}' '{}'", archive_of(family).string(), folder.path().string()));
+/// The folders of a family's cases, unpacked into `folder` as far as the paths of their files match.
+std::set<Path> unpack(const std::string& family, const TemporaryFolder& folder, const std::string& pattern) {
+  python_output(
+      fmt::format("paddle/unpack.py '{}' '{}' '{}'", archive_of(family).string(), folder.path().string(), pattern));
   std::set<Path> cases;
   for (const auto& named : fs::directory_iterator(folder.path())) {
     for (const auto& release : fs::directory_iterator(named)) cases.insert(release);
   }
-  REQUIRE(!cases.empty());
   return cases;
 }
 
 void replay_family(const std::string& family) {
   const TemporaryFolder folder;
-  for (const Path& path : unpack(family, folder)) {
-    const std::string name = path.lexically_relative(folder.path()).string();
-    if (name.find(environment("LODC_ONLY")) == std::string::npos) continue;
+  const std::string word = environment("LODC_ONLY");
+  const std::set<Path> cases = unpack(family, folder, "*" + word + "*/*");
+  REQUIRE((!cases.empty() || !word.empty()));
+  Path last;
+  for (const Path& path : cases) {
     const Recording recording(path);
-#ifdef __SANITIZE_ADDRESS__
-    if (recording.about().value("heavy", false)) continue;
-#endif
-    if (const std::string error = error_of([&] { recording.replay(); }); error != "no error") {
-      FAIL_CHECK(name << ": " << error);
-    }
+    const bool repeats_an_op =
+        std::exchange(last, path.parent_path()) == path.parent_path() && family.ends_with("_ops");
+    if (is_slow_build && (repeats_an_op || recording.about().value("heavy", false))) continue;
+    const std::string name = path.lexically_relative(folder.path()).string();
+    INFO(name);
+    const std::string error = error_of([&] { recording.replay(); });
+    if (error != "no error") FAIL_CHECK(name << ": " << error);
   }
 }
 
@@ -161,7 +170,7 @@ TEST_CASE("each Paddle op that lodc runs has a recording", "[paddle]") {
   for (const char* family :
        {"fluid_models", "jit_models", "api_calls", "pointwise_ops", "dense_ops", "nn_ops", "sequence_ops"}) {
     const TemporaryFolder folder;
-    for (const Path& path : unpack(family, folder)) {
+    for (const Path& path : unpack(family, folder, "*/case.json")) {
       const Recording recording(path);
       if (recording.about().contains("refused")) continue;
       for (const std::string type : recording.about()["ops"]) unseen.erase(type);

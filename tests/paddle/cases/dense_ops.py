@@ -236,6 +236,12 @@ op(
     wrt="",
 )
 op(
+    "set_value.new_axes",
+    dense(4, slot="Input"),
+    {**REGION, "values": [0.5], "shape": [1], "none_axes": [1]},
+    refused="none_axes",
+)
+op(
     "set_value.listed",
     dense(4, 2, slot="Input"),
     {**REGION, "values": [0.5], "shape": [1]},
@@ -256,6 +262,7 @@ op("gather.lod", lambda d: {"X": d.rows([[0, 1, 4]], 2), "Index": d.ids(d.lod(),
 op("gather.tensor", picks(), made=lambda _: {"Axis": constant(1)}, only=NEW, gradients_in=["3.3"])
 op("index_select", picks(), *each(dim=[0, 1, -1]))
 op("gather_nd", picks(2))
+op("gather_nd.one", lambda d: {"X": d.floats(4, 3, 2), "Index": d.ints(3, 2)}, only=NEW)
 op("gather_nd.rows", picks(2, 1))
 op("index_sample", lambda d: {"X": d.floats(d.n, 4), "Index": d.ints(4, d.n, 3)})
 op("take_along_axis", lambda d: {"Input": d.floats(d.n, 3, 3), "Index": d.ints(3, d.n, 3, 3)}, *each(Axis=[1, 2]))
@@ -309,6 +316,8 @@ op(
     {"axis": 1, "dtype": I32},
     {"axis": 0, "flatten": True},
 )
+op("arg_max.flat", dense(2), {"axis": 0, "flatten": True, "keepdims": True})
+op("reduce_sum.rank_zero reduce_max.rank_zero", fixed(), {"dim": []}, only=NEW)
 op("arg_max.vector", dense(), {"axis": 0}, only=NEW)
 op("arg_max.ties arg_min.ties", lambda d: {"X": d.ints(2, d.n, 5, dtype="float32")}, {"axis": 1})
 

@@ -124,11 +124,11 @@ def recommender():
     ]
     sides = [layers.fc(side, 6, act="tanh") for side in (user, layers.concat(movie, axis=1))]
     rating = layers.scale(layers.cos_sim(*sides), scale=5.0)
-    cost = layers.mean(layers.square_error_cost(rating, layers.data("score", [1])))
+    cost = layers.mean(layers.square_error_cost(rating, layers.data("score", [1]))) / 25  # the sine of more is unsteady
 
     def batch(draws):
         single = {name: draws.ints(WORDS, draws.n, 1) for name in [*traits, "movie"]}
-        return {**single, **sentences("categories", "title")(draws), "score": draws.floats(draws.n, 1)}
+        return {**single, **sentences("categories", "title")(draws), "score": draws.floats(draws.n, 1, low=2, high=5)}
 
     return [rating, cost], batch
 

@@ -40,6 +40,8 @@ op(
     *each(porder=[1.0, 2.0, 3.0], axis=[1], keepdim=[False, True]),
     {"asvector": True},
 )
+op("p_norm.limits", lambda d: {"X": d.floats(d.n, 3)}, *each(porder=[float("inf"), float("-inf")]), only=NEW)
+op("p_norm.zeros", lambda d: {"X": d.ints(2, d.n, 2, dtype="float32")}, *each(porder=[0.0, 2.0]), wrt="", only=NEW)
 op("clip_by_norm", lambda d: {"X": rows(d, 3)}, *each(max_norm=[1.0, 100.0]))
 op("cos_sim", lambda d: {"X": d.floats(d.n, 3), "Y": d.floats(d.n, 3)})
 op("cos_sim.one_row", lambda d: {"X": rows(d, 3), "Y": d.floats(1, 3)})
@@ -78,6 +80,12 @@ op(
 op("batch_norm.fused", statistics(2), {"fuse_with_relu": True}, updates=RUNNING, refused="fuse_with_relu")
 op("affine_channel", lambda d: {"X": d.floats(d.n, 2, 2, 2), **affine(d, 2)}, *each(data_layout=LAYOUTS))
 op("group_norm", lambda d: {"X": d.floats(d.n, 4, 2, 2), **affine(d, 4)}, *each(groups=[1, 2], epsilon=[0.125]))
+op(
+    "group_norm.channels_last",
+    lambda d: {"X": d.floats(d.n, 2, 2, 4), **affine(d, 4)},
+    {"groups": 2, "data_layout": "NHWC"},
+    wrt="",
+)
 op("instance_norm", lambda d: {"X": d.floats(d.n, 2, 2, 3), **affine(d, 2)}, {"epsilon": 0.0009})
 
 
@@ -111,6 +119,11 @@ op(
     wrt="",
 )
 op("conv2d.channels_last", filters(1, 2, 3, 2, image=last), {"data_format": "NHWC", "paddings": [0, 1]})
+op(
+    "conv2d_transpose.size",
+    lambda d: {"Input": d.floats(d.n, 2, 2, 2), "Filter": d.floats(2, 1, 2, 2)},
+    *each(strides=[[2, 2]], output_size=[[5, 4]], data_format=LAYOUTS),
+)
 op("conv2d.bias", lambda d: {**filters(1, 2, 3, 2)(d), "Bias": d.floats(1)}, refused="Bias")
 op("conv2d.fused", filters(1, 2, 3, 2), {"fuse_activation": "relu"}, refused="fuse_activation")
 op(
@@ -215,6 +228,19 @@ for method in ["nearest", "bilinear"]:
             made=lambda _: {"OutSize": constant(2, 3)},
         )
 
+        op(
+            name + ".tensor",
+            lambda d: {"X": images(d, 1, 2)},
+            ways[2],
+            made=lambda _: {"Scale": constant(2.5, dtype="float32")},
+            only=ALL if name.endswith("v2") else BEFORE_3,
+        )
+        op(
+            name + ".one_pixel",
+            lambda d: {"X": images(d, 1, 3)},
+            *[{**way, "out_h": 1, "out_w": 2} for way in ways[1:]],
+        )
+
 
 def labelled(slot, soft=False, chances=False):
     def inputs(d):
@@ -264,6 +290,13 @@ op(
     *each(ignore_index=[-100, 2], normalize=[False, True]),
     wrt="X",
 )
+op(
+    "nll_loss.weights",
+    lambda d: {"X": d.floats(d.n, 3, 1, 2), "Label": d.ints(3, d.n, 1, 2), "Weight": d.floats(3, low=0.5)},
+    *each(reduction=["mean", "none"]),
+    outputs="Out",
+    wrt="X",
+)
 op("bce_loss", compared("X", "Label", width=2, labels=(0, 0.25, 1), low=0.125, high=0.875), wrt="X")
 op("log_loss", compared("Predicted", "Labels", low=0, high=1), *each(epsilon=[1e-4, 0.125]), wrt="Predicted")
 op("sigmoid_cross_entropy_with_logits.weights", compared("X", "pos_weight", "Label", width=2), refused="pos_weight")
@@ -288,7 +321,7 @@ op(
 )
 
 
-def optimizer(name, *variants, refused="", **states):
+def optimizer(name, *variants, refused="", made=None, **states):
     """Each state is a range and a shape."""
 
     def inputs(d):
@@ -296,7 +329,7 @@ def optimizer(name, *variants, refused="", **states):
         return {"Param": d.floats(3, 2), "Grad": d.floats(3, 2), "LearningRate": d.floats(1, low=0, high=1), **kept}
 
     updates = {slot + "Out": slot for slot in ["Param", *states]}
-    op(name, inputs, *variants, updates=updates, outputs=" ".join(updates), wrt="", refused=refused)
+    op(name, inputs, *variants, updates=updates, outputs=" ".join(updates), wrt="", refused=refused, made=made)
 
 
 SIGNED, SQUARES, POWER = (-0.5, 0.5, (3, 2)), (1, 2, (3, 2)), (0.25, 0.875, (1,))
@@ -320,6 +353,9 @@ optimizer(
 )
 optimizer("adam", *ADAM, **MOMENTS)
 optimizer("adamw", *ADAM, *each(with_decay=[True], coeff=[0.25]), **MOMENTS)
+optimizer(
+    "adam.tensors", made=lambda _: {f"Beta{k}Tensor": constant(k / 4, dtype="float32") for k in (1, 2)}, **MOMENTS
+)
 optimizer("adam.powers", {"use_global_beta_pow": True}, refused="use_global_beta_pow", **MOMENTS)
 # Paddle's CPU kernels ignore these two, wholly or in part.
 optimizer("adamw.ratio", {"lr_ratio": 0.5}, refused="lr_ratio", **MOMENTS)

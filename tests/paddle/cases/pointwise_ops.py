@@ -155,6 +155,7 @@ def truths(d):
 
 op("logical_and logical_or logical_xor", truths)
 op("logical_and.broadcast", lambda d: {"X": truths(d)["X"], "Y": d.ints(2, 3, dtype="bool")}, only=NEW)
+op("bitwise_and.integers", integers, refused="bool")
 op("logical_not", lambda d: {"X": truths(d)["X"]})
 op("where", lambda d: {"Condition": d.ints(2, d.n, 3, dtype="bool"), **operands([None, 3], [None, 3])(d)})
 

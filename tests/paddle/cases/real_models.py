@@ -41,7 +41,8 @@ def results_of(program, feeds, inner):
 
 def real(name, release, inner=(), gain=None, sample=None, check=None, **about):
     """`inner` names more variables to compare. `gain` asks for random weights. A result that is too large to keep has
-    a `sample` of every so many elements."""
+    a `sample` of every so many elements. Sanitized builds skip a model that is `heavy`, and a `pinned` one is loaded
+    afresh for the shapes of each batch."""
 
     def record(recording):
         random = {"weights": parameter_shapes(source_of(name)), "gain": gain} if gain else {}
@@ -73,7 +74,7 @@ real("uci_housing", "1.8")
 real("lac_seg", "1.8", inner=["fc_4.tmp_1"])
 real("lac_seg_known_answer", "1.8", check=has_known_tags)
 real("rumor_lstm", "1.8", inner=["fc_1.tmp_3"])
-real("lite_simple", "2.6", sample=997)
+real("lite_simple", "2.6", sample=997, heavy=True)
 for variant in ["one_window", "windows", "one_image", "images"]:
     real("mtcnn_pnet_" + variant, "2.6", pinned=True)
 real("ppocr_cls", "2.6", inner=["linear_1.tmp_1"])

@@ -51,7 +51,13 @@ op("row_conv.padded", lambda d: {"X": d.floats(d.n, 4, 2), "Filter": d.floats(3,
 op(
     "sequence_conv",
     lambda d: {**rows(2)(d), "Filter": d.floats(6, 2)},
-    *each(contextLength=[3], contextStart=[-2, -1, 0, 1]),
+    *each(contextLength=[3], contextStart=[-2, -1, 0]),
+)
+# Paddle's gradient is wrong for a sequence that ends before its first window starts.
+op(
+    "sequence_conv.ahead",
+    lambda d: {**rows(2, low=2)(d), "Filter": d.floats(6, 2)},
+    {"contextLength": 3, "contextStart": 1},
 )
 op(
     "sequence_conv.padding",
@@ -144,6 +150,12 @@ op(
     "lstmp.clipped",
     recurrent(4, 8, ProjWeight=(2, 2)),
     {"use_peepholes": False, "cell_clip": 0.25, "proj_clip": 0.0625},
+    wrt="",
+)
+op(
+    "lstmp.states",
+    recurrent(4, 14, ["H0", "C0"], ProjWeight=(2, 2)),
+    {"proj_activation": "sigmoid", "cell_activation": "relu"},
     wrt="",
 )
 op("lstm_unit", lambda d: {"X": d.floats(d.n, 8), "C_prev": d.floats(d.n, 2)}, {}, {"forget_bias": 1.0})
