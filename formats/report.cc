@@ -91,6 +91,13 @@ Batch timed_batch(const std::shared_ptr<const Plan>& plan, const Scope& scope, c
   return batch;
 }
 
+/// Graphviz's time goes on long edges.
+bool is_quick_to_lay_out(const Diagram& diagram) {
+  int64_t length = 0;
+  for (const Diagram::Edge& edge : diagram.edges) length += edge.to - edge.from;
+  return diagram.nodes.size() <= 1500 && length <= 50'000;
+}
+
 Json graphs(const Program& program, const Plan& plan) {
   Json views = Json::array();
   std::string warned;
@@ -104,32 +111,43 @@ Json graphs(const Program& program, const Plan& plan) {
     }
   };
   const auto add_both = [&](const std::string& name, const Diagram& diagram) {
-    constexpr size_t most_unfolded = 600;
     if (!diagram.is_large()) return add(name, diagram);
     add(name + ", by layer", folded(diagram));
-    if (diagram.nodes.size() <= most_unfolded) add(name + ", every op", diagram);
+    if (is_quick_to_lay_out(diagram)) add(name + ", every op", diagram);
   };
   add_both("Program", diagram_of(program));
   add_both("Compiled", diagram_of(plan));
   return views;
 }
 
+/// The last part of the path tells files apart well enough, and fits in a table.
+std::string source_line(const OpDesc& op) {
+  const std::string where = to_string(op.provenance.where);
+  return printable(where.substr(where.rfind('/') + 1));
+}
+
+/// In the order of the ops. A feed or a parameter comes just before its first reader, and has that op's line.
 Json variables(const Program& program) {
   constexpr std::array kinds{"result", "argument", "feed", "parameter", "state"};
   Json rows = Json::array();
+  std::vector<bool> listed(program.var_count());
   const auto add = [&](VarId id, const OpDesc* op) {
+    if (listed[index_of(id)]) return;
+    listed[index_of(id)] = true;
     const VarDesc& var = program.var(id);
+    const bool is_result = op != nullptr && var.kind == VarKind::result;
     rows.push_back({{"name", printable(program.name_of(id))},
                     {"type", shown(var.type)},
-                    {"kind", op != nullptr ? role_name(*op) : kinds.at(static_cast<size_t>(var.kind))},
-                    {"op", op != nullptr ? printable(op->type()) : ""},
-                    {"source", op != nullptr ? shown(op->provenance.where) : ""}});
+                    {"kind", is_result ? role_name(*op) : kinds.at(static_cast<size_t>(var.kind))},
+                    {"op", is_result ? printable(op->type()) : ""},
+                    {"source", op != nullptr ? source_line(*op) : ""}});
     if (var.kind == VarKind::parameter) rows.back()["elements"] = Batch()(var.type.numel());
   };
-  for (const VarId id : program.block().arguments) add(id, nullptr);
   for (const OpDesc& op : program.ops()) {
+    for (const VarId id : flatten(op.inputs)) add(id, &op);
     for (const VarId id : flatten(op.outputs)) add(id, &op);
   }
+  for (const VarId id : program.block().arguments) add(id, nullptr);
   return rows;
 }
 
@@ -143,9 +161,11 @@ void add_calls(Json& data, const Plan& plan, const Batch& batch) {
     const Plan::Call& call = plan.calls[index];
     const Cost cost = call.measures.empty() ? cost_of(plan.program, *call.op) : Cost();
     total += cost;
+    const std::vector<VarId> results = flatten(call.op->outputs);
     rows.push_back({{"kernel", printable(call.measures.empty() ? kernel_name(plan, *call.op) : "measure")},
                     {"role", role_name(*call.op)},
-                    {"source", printable(title(*call.op))},
+                    {"result", results.empty() ? "" : printable(plan.program.name_of(results.front()))},
+                    {"source", source_line(*call.op) + " " + printable(derived_from(*call.op).origin)},
                     {"operations", batch(cost.operations)},
                     {"bytes", batch(cost.bytes)}});
     std::ranges::sort(times[index]);

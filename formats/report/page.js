@@ -104,10 +104,12 @@ function showGraphs() {
     const { width, height } = picture?.viewBox.baseVal ?? { width: 1, height: 1 };
     whole = { width, height };
     fit();
-    // A picture too tall to read whole starts at its top.
+    // A picture too large to read whole starts at its top, by its first node.
     if (scale < 0.8) {
       scale = Math.min(Math.max(canvas.clientWidth / width, 0.8), 1.2);
-      y = Math.min(y, canvas.clientHeight / scale / 2);
+      place();
+      if (width * scale > canvas.clientWidth + 1) centre(canvas.querySelector(".node"));
+      y = Math.min(height, canvas.clientHeight / scale) / 2;
       place();
     }
     search($("#search").value);
@@ -207,6 +209,7 @@ function showCalls(section, key, figures) {
   const columns = [
     { title: "Call", key: "index", style: "number" },
     { title: "Kernel", key: "kernel", style: "code" },
+    { title: "Result", key: "result", style: "code" },
     ...figures.map((figure) => ({ style: "number", ...figure })),
     { title: "Share", key, style: "number", show: (value) => `${((100 * value) / total).toFixed(1)}%` },
     { title: "", key, show: bar },

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace lodc {
 namespace {
@@ -38,6 +39,8 @@ struct Source {
   int value = none;
   std::string name{};
   const VarDesc* var = nullptr;
+  /// It is worked out from the parameter `var`, once and not in each run.
+  bool prepared = false;
 };
 
 /// The variables of one Program.
@@ -45,12 +48,16 @@ struct Scene {
   const Program& program;
   /// The compiled bodies of its ops, if it is a plan's.
   std::unordered_map<const OpDesc*, const std::vector<Plan::Body>*> bodies{};
+  /// The ops that have no call in a run of that plan: views, and those that prepare values.
+  std::unordered_set<const OpDesc*> uncalled{};
   std::unordered_map<VarId, Source> sources{};
 };
 
 Scene scene_of(const Plan& plan) {
   Scene scene{plan.program};
-  for (const Plan::Call& call : plan.calls) {
+  for (const OpDesc& op : plan.program.ops()) scene.uncalled.insert(&op);
+  for (const Plan::Call& call : std::span(plan.calls).subspan(plan.stages.front().first_call)) {
+    scene.uncalled.erase(call.op);
     if (!call.bodies.empty()) scene.bodies[call.op] = &call.bodies;
   }
   return scene;
@@ -78,7 +85,7 @@ class Drawer {
     draw_ops(scene, program.block(), none);
     for (const auto& [name, id] : program.default_outputs())
       read(scene.sources.at(id), add_terminal(name, program, id));
-    for (const auto& [target, value] : program.updates) note_update(program.var(target), scene.sources.at(value).node);
+    note_updates(scene);
     return std::move(diagram_);
   }
 
@@ -97,6 +104,8 @@ class Drawer {
   int add_op(const Program& program, const OpDesc& op, Kind kind, int box) {
     Diagram::Node node{kind, op.provenance.role, box, printable(op.type())};
     node.tooltip = printable(title(op));
+    node.origin = printable(derived_from(op).origin);
+    node.where = printable(to_string(op.provenance.where));
     for (const VarId id : flatten(op.inputs)) node.tooltip += "\nreads " + printable(program.name_of(id));
     for (const VarId id : flatten(op.outputs)) {
       const std::string& name = program.var(id).name;
@@ -106,7 +115,7 @@ class Drawer {
       if (of && program.var(*of).kind == VarKind::parameter) node.parameter = printable(program.var(*of).name);
     }
     if (op.provenance.role == Role::backward && box == none && !op.provenance.origin.empty())
-      node.details.push_back("for " + printable(op.provenance.origin));
+      node.details.push_back("for " + node.origin);
     return add(std::move(node));
   }
 
@@ -132,32 +141,58 @@ class Drawer {
                          diagram_.nodes[reader].kind != Kind::terminal && diagram_.nodes[reader].kind != Kind::port;
       diagram_.edges.push_back({source.node, reader, source.value, named ? printable(source.name) : "", brief(var.type),
                                 printable(fmt::format("{}: {}", source.name, var.type))});
-    } else if (var.kind == VarKind::parameter) {
+    } else if (var.kind == VarKind::parameter || diagram_.nodes[reader].role != Role::update) {
       Diagram::Node& node = diagram_.nodes[reader];
-      if (node.parameter.empty()) node.parameter = printable(var.name);
-      if (node.role != Role::update) node.details.push_back(printable(var.name) + ": " + brief(var.type));
+      if (node.parameter.empty() && var.kind == VarKind::parameter) node.parameter = printable(var.name);
+      if (node.role == Role::update) return;
+      node.details.push_back(source.prepared ? "from " + printable(var.name)
+                                             : printable(var.name) + ": " + brief(var.type));
     }
   }
 
-  void note_update(const VarDesc& target, int writer) {
-    if (writer == none || target.kind != VarKind::parameter) return;
-    diagram_.nodes[writer].details.push_back("updates " + printable(target.name));
+  /// State is named only where nothing else says what the op is for.
+  void note_updates(const Scene& scene) {
+    for (const VarKind kind : {VarKind::parameter, VarKind::state}) {
+      for (const auto& [target, value] : scene.program.updates) {
+        const int writer = scene.sources.at(value).node;
+        if (writer == none || scene.program.var(target).kind != kind) continue;
+        std::vector<std::string>& details = diagram_.nodes[writer].details;
+        if (kind == VarKind::parameter || details.empty())
+          details.push_back("updates " + printable(scene.program.var(target).name));
+      }
+    }
+  }
+
+  /// No run does this work, so the results stand for the first parameter that they follow from.
+  void skip_prepared(Scene& scene, const OpDesc& op) {
+    const std::vector<VarId> inputs = flatten(op.inputs);
+    const auto first = std::ranges::find_if(inputs, [&](VarId id) { return scene.sources.at(id).var->persistable(); });
+    for (const VarId id : flatten(op.outputs)) {
+      define(scene, id, none);
+      if (first != inputs.end()) scene.sources[id] = {.var = scene.sources.at(*first).var, .prepared = true};
+    }
   }
 
   void draw_ops(Scene& scene, const Block& block, int box) {
     for (const OpDesc& op : block.ops) {
+      const auto has_node = [&](VarId id) { return scene.sources.at(id).node != none; };
+      if (scene.uncalled.contains(&op) && std::ranges::none_of(flatten(op.inputs), has_node)) {
+        skip_prepared(scene, op);
+        continue;
+      }
       std::vector<const Block*> blocks;
       for (const Attribute& attribute : op.attributes) {
         if (const auto* id = attribute.get_if<BlockId>()) blocks.push_back(&scene.program.block(*id));
       }
-      if (blocks.empty()) {
+      const bool fused = !op.schema->has_bodies() && blocks.size() == 1 &&
+                         blocks.front()->results.size() == flatten(op.outputs).size();
+      // An optimiser's formula, once for each parameter, would be most of the picture.
+      if (blocks.empty() || (fused && op.provenance.role == Role::update)) {
         const int node = add_op(scene.program, op, Kind::op, box);
         for (const VarId id : flatten(op.inputs)) read(scene.sources.at(id), node);
         for (const VarId id : flatten(op.outputs)) define(scene, id, node);
         continue;
       }
-      const bool fused = !op.schema->has_bodies() && blocks.size() == 1 &&
-                         blocks.front()->results.size() == flatten(op.outputs).size();
       const auto inner = static_cast<int>(diagram_.boxes.size());
       diagram_.boxes.push_back({box, op.provenance.role, fused, printable(op.type())});
       fused ? draw_region(scene, op, *blocks.front(), inner) : draw_bodies(scene, op, blocks, inner);

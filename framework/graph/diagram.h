@@ -30,6 +30,9 @@ struct Diagram {
     std::string parameter{};
     /// The name of its first result.
     std::string result{};
+    /// The type of the user's op that it is, or is a part or the gradient of, and where that op is written.
+    std::string origin{};
+    std::string where{};
   };
 
   struct Edge {

@@ -83,25 +83,36 @@ std::string edges_text(const Diagram& diagram) {
     const Diagram::Node& to = diagram.nodes[edge.to];
     // What a later part reads of an earlier one stays in the background.
     const bool crosses = to.role > from.role;
-    std::string style = crosses ? fmt::format(R"(color="{}70", style=dashed, penwidth=0.8)", colours_of(from.role).line)
+    std::string style = crosses ? fmt::format(R"(color="{}90", style=dashed, penwidth=0.8)", colours_of(from.role).line)
                                 : fmt::format(R"(color="{}", weight=8)", colours_of(from.role).line);
     if (!crosses && from.role != Role::update && labelled.insert(edge.value).second) {
       const std::string name =
-          edge.name.empty() ? "" : fmt::format(R"(<b> {}</b><br align="left"/>)", label_text(edge.name));
-      style += fmt::format(R"(, label=<{} {}<br align="left"/>>)", name, label_text(edge.type));
+          edge.name.empty() ? "" : fmt::format(R"(<b>&#160;{}</b><br align="left"/>)", label_text(edge.name));
+      style += fmt::format(R"(, label=<{}&#160;{}<br align="left"/>>)", name, label_text(edge.type));
     }
     // Gradients flow up the page, beside the forward ops that they belong to.
-    const bool rises = from.role == Role::backward && (to.role == Role::backward || to.kind == Kind::terminal);
+    const bool rises = from.role != Role::forward && (to.role != Role::forward || to.kind == Kind::terminal);
     text += fmt::format("n{} -> n{} [id=e{}, {}{}];\n", rises ? edge.to : edge.from, rises ? edge.from : edge.to, index,
                         style, rises ? ", dir=back" : "");
   }
   return text;
 }
 
+/// Stacks the nodes that have no edges, which would otherwise make one wide row.
+std::string lone_nodes_text(const Diagram& diagram) {
+  std::vector<bool> linked(diagram.nodes.size());
+  for (const Diagram::Edge& edge : diagram.edges) linked[edge.from] = linked[edge.to] = true;
+  std::vector<size_t> lone;
+  for (size_t k = 0; k < linked.size(); ++k) {
+    if (!linked[k] && diagram.nodes[k].box == none) lone.push_back(k);
+  }
+  return lone.size() < 2 ? "" : fmt::format("n{} [style=invis];\n", fmt::join(lone, " -> n"));
+}
+
 std::string legend(const Diagram& diagram) {
   std::string cells;
   const auto add = [&](const Colours& colours) {
-    cells += fmt::format(R"(<td border="1" style="rounded" bgcolor="{}" color="{}"> {} </td>)", colours.fill,
+    cells += fmt::format(R"(<td border="1" style="rounded" bgcolor="{}" color="{}">&#160;{}</td>)", colours.fill,
                          colours.line, colours.name);
   };
   for (const Role role : {Role::forward, Role::backward, Role::update}) {
@@ -128,9 +139,9 @@ std::string to_dot(const Diagram& diagram) {
       "nslimit=8, labelloc=t, label={1}];\n"
       "node [fontname=\"Helvetica,Arial,sans-serif\", fontsize=11, fontcolor=\"#0f172a\", style=\"filled,rounded\", "
       "width=0.4, "
-      "height=0.28, margin=\"0.09,0.03\"];\n"
+      "height=0.28, margin=\"0.1,0.05\"];\n"
       "edge [fontname=\"Helvetica,Arial,sans-serif\", fontsize=9, fontcolor=\"{0}\", arrowsize=0.6];\n{2}{3}}}\n",
-      quiet_text, legend(diagram), nodes_text(diagram), edges_text(diagram));
+      quiet_text, legend(diagram), nodes_text(diagram), edges_text(diagram) + lone_nodes_text(diagram));
 }
 
 std::string to_dot(const Program& program, const PictureOptions& options) {

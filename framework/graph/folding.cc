@@ -1,9 +1,11 @@
 // A program does not record its layers, so they are worked out. An op that reads a parameter is in the layer that the
-// parameter is named after, and the ops that follow it are too. Backward, that is mirrored.
+// parameter is named after, and the ops that follow it are too. A backward op is in the layer of the op that it is for,
+// or, if that is not known, of the op that reads it.
 
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 #include <unordered_map>
 
 #include "lodc/framework/graph/diagram.h"
@@ -37,7 +39,7 @@ std::string layer_name(const std::string& variable) {
 struct Layers {
   /// In the order of their first use.
   std::vector<std::string> names{};
-  /// For each node; `none` for a feed or an output.
+  /// For each node; `none` for one that stays as it is.
   std::vector<int> of_node{};
   std::unordered_map<std::string, int> by_name{};
 
@@ -56,42 +58,103 @@ struct Layers {
   }
 };
 
-Layers find_layers(const Diagram& diagram) {
-  const auto count = static_cast<int>(diagram.nodes.size());
-  Layers layers{.of_node = std::vector(count, none)};
-  std::vector<int>& layer = layers.of_node;
-  std::vector<std::vector<int>> writers(count), readers(count);
-  for (const Diagram::Edge& edge : diagram.edges) {
-    writers[edge.to].push_back(edge.from);
-    readers[edge.from].push_back(edge.to);
+class LayerFinder {
+ public:
+  /// `stays` marks the nodes that join no layer.
+  LayerFinder(const Diagram& diagram, const std::vector<bool>& stays)
+      : nodes_(diagram.nodes), stays_(stays), writers_(nodes_.size()), readers_(nodes_.size()) {
+    layers_.of_node.assign(nodes_.size(), none);
+    for (const Diagram::Edge& edge : diagram.edges) {
+      writers_[edge.to].push_back(edge.from);
+      readers_[edge.from].push_back(edge.to);
+    }
   }
-  const auto role = [&](int node) { return diagram.nodes[node].role; };
-  const auto is_open = [&](int node) { return layer[node] == none && diagram.nodes[node].kind != Kind::terminal; };
-  const auto follow_writer = [&](int node) {
-    int latest = none;
-    for (const int writer : writers[node]) latest = layer[writer] == none ? latest : std::max(latest, writer);
-    if (latest != none) layer[node] = layer[latest];
-  };
-  const auto follow_reader = [&](int node) {
-    int first = count;
-    for (const int reader : readers[node]) first = layer[reader] == none ? first : std::min(first, reader);
-    if (first != count) layer[node] = layer[first];
-  };
 
-  for (int node = 0; node < count; ++node) {
-    const std::string& parameter = diagram.nodes[node].parameter;
-    if (is_open(node) && !parameter.empty()) layer[node] = layers.named(layer_name(parameter));
-    if (is_open(node) && role(node) == Role::forward) follow_writer(node);
+  Layers find() && {
+    const auto count = static_cast<int>(nodes_.size());
+    const bool has_parameters = std::ranges::any_of(nodes_, [](const auto& node) { return !node.parameter.empty(); });
+    for (int node = 0; node < count; ++node) {
+      if (!nodes_[node].parameter.empty()) name(node, nodes_[node].parameter);
+      if (nodes_[node].role != Role::forward) continue;
+      if (!has_parameters || starts_loss(node)) name(node, nodes_[node].result);
+      name_junction(node);
+      follow(node, writers_[node], std::greater<>());
+    }
+    follow_origins();
+    for (int node = count - 1; node >= 0; --node) follow(node, readers_[node], std::less<>());
+    for (int node = 0; node < count; ++node) {
+      follow(node, writers_[node], std::greater<>());
+      if (node > 0 && writers_[node].empty()) follow(node, {node - 1}, std::less<>());
+      name(node, nodes_[node].result);
+    }
+    return std::move(layers_);
   }
-  for (int node = count - 1; node >= 0; --node) {
-    if (is_open(node) && role(node) != Role::update) follow_reader(node);
+
+ private:
+  bool is_open(int node) const { return layers_.of_node[node] == none && !stays_[node]; }
+
+  void name(int node, const std::string& variable) {
+    if (is_open(node)) layers_.of_node[node] = layers_.named(layer_name(variable));
   }
-  for (int node = 0; node < count; ++node) {
-    if (is_open(node) && role(node) != Role::forward) follow_writer(node);
-    if (is_open(node)) layer[node] = layers.named(diagram.nodes[node].result);
+
+  /// Takes the layer of the first in `order` of those `others` that have one.
+  template <class Order>
+  void follow(int node, const std::vector<int>& others, Order order) {
+    if (!is_open(node)) return;
+    int best = none;
+    for (const int other : others) {
+      if (layers_.of_node[other] != none && (best == none || order(other, best))) best = other;
+    }
+    if (best != none) layers_.of_node[node] = layers_.of_node[best];
   }
-  return layers;
-}
+
+  bool is_only_reader(int node, int writer) const {
+    const std::vector<int>& readers = readers_[writer];
+    return readers.front() == node && (readers.size() == 1 || nodes_[readers[1]].role != Role::forward);
+  }
+
+  /// It joins a layer's result to a feed that no other forward op reads, such as the labels.
+  bool starts_loss(int node) const {
+    const auto is_own_feed = [&](int other) {
+      return nodes_[other].kind == Kind::terminal && is_only_reader(node, other);
+    };
+    return std::ranges::any_of(writers_[node], is_own_feed) &&
+           std::ranges::any_of(writers_[node], [&](int other) { return layers_.of_node[other] != none; });
+  }
+
+  /// An op where side-by-side layers end belongs to neither, or they would look stacked. Its name starts as theirs do.
+  void name_junction(int node) {
+    std::set<int> ends;
+    for (const int writer : writers_[node]) {
+      if (layers_.of_node[writer] != none && is_only_reader(node, writer)) ends.insert(layers_.of_node[writer]);
+    }
+    if (ends.size() < 2 || !is_open(node)) return;
+    const std::string& first = layers_.names[*ends.begin()];
+    const std::string& last = layers_.names[*ends.rbegin()];
+    std::string start;
+    for (const size_t end : part_ends(first)) {
+      if (end < first.size() && last.starts_with(first.substr(0, end + 1))) start = first.substr(0, end + 1);
+    }
+    layers_.of_node[node] = layers_.named(start + layer_name(nodes_[node].result));
+  }
+
+  /// Where all the ops of one type and line are in one layer, their gradients are too.
+  void follow_origins() {
+    std::map<std::pair<std::string_view, std::string_view>, int> by_origin;
+    for (size_t node = 0; node < nodes_.size(); ++node) {
+      if (nodes_[node].role == Role::update) continue;
+      const auto entry = by_origin.try_emplace({nodes_[node].where, nodes_[node].origin}, layers_.of_node[node]).first;
+      if (nodes_[node].role == Role::forward && entry->second != layers_.of_node[node]) entry->second = none;
+      if (nodes_[node].role == Role::backward && is_open(static_cast<int>(node))) layers_.of_node[node] = entry->second;
+    }
+  }
+
+  const std::vector<Diagram::Node>& nodes_;
+  const std::vector<bool>& stays_;
+  std::vector<std::vector<int>> writers_;
+  std::vector<std::vector<int>> readers_;
+  Layers layers_;
+};
 
 /// Drops the last parts of names, as long as that leaves some shape to see.
 Layers shorten_names(Layers layers) {
@@ -116,48 +179,55 @@ Layers shorten_names(Layers layers) {
   return layers;
 }
 
-Layers join_neighbours(const Layers& layers) {
-  const size_t count = layers.names.size();
-  if (count <= most_layers) return layers;
-  const size_t run = (count + most_layers - 1) / most_layers;
-  std::vector<std::string> names;
-  for (size_t k = 0; k < count; ++k) {
-    const size_t first = k / run * run;
-    const size_t last = std::min(first + run, count) - 1;
-    names.push_back(layers.names[first] + (last > first ? " … " + layers.names[last] : ""));
-  }
-  return layers.renamed(names);
-}
-
-/// Copies the boxes of loops and branches, if there are few, and returns the place of each box's contents.
+/// Copies the boxes of forward loops and branches that hold several layers, if there are few, and returns the place of
+/// each box's contents.
 std::vector<int> keep_bodies(const Diagram& diagram, Diagram& into) {
+  std::vector<std::set<std::string>> layers(diagram.boxes.size());
+  for (const Diagram::Node& node : diagram.nodes) {
+    if (node.parameter.empty() || node.role != Role::forward) continue;
+    for (int box = node.box; box != none; box = diagram.boxes[box].parent) {
+      if (!diagram.boxes[box].fused) layers[box].insert(layer_name(node.parameter));
+    }
+  }
   constexpr int most_bodies = 4;
-  const bool few = std::ranges::count(diagram.boxes, false, &Diagram::Box::fused) <= most_bodies;
+  const bool few = std::ranges::count_if(layers, [](const auto& names) { return names.size() > 1; }) <= most_bodies;
   std::vector<int> places;
   for (Diagram::Box box : diagram.boxes) {
+    const bool kept = few && layers[places.size()].size() > 1;
     if (box.parent != none) box.parent = places[box.parent];
-    places.push_back(few && !box.fused ? static_cast<int>(into.boxes.size()) : box.parent);
-    if (few && !box.fused) into.boxes.push_back(box);
+    places.push_back(kept ? static_cast<int>(into.boxes.size()) : box.parent);
+    if (kept) into.boxes.push_back(box);
   }
   return places;
 }
 
-void describe(Diagram::Node& node, const std::vector<const Diagram::Node*>& members) {
+/// The members' types, each once, with their counts.
+std::vector<std::string> contents(const std::vector<const Diagram::Node*>& members) {
   std::vector<std::pair<std::string, int>> types;
-  std::vector<std::string> results;
   for (const Diagram::Node* member : members) {
-    if (member->kind == Kind::port) continue;
-    const auto type = std::ranges::find(types, member->title, &std::pair<std::string, int>::first);
-    ++(type == types.end() ? types.emplace_back(member->title, 0) : *type).second;
-    results.push_back(member->result);
+    const std::string& name = member->kind == Kind::port ? member->origin : member->title;
+    const auto type = std::ranges::find(types, name, &std::pair<std::string, int>::first);
+    ++(type == types.end() ? types.emplace_back(name, 0) : *type).second;
   }
   std::vector<std::string> parts;
+  parts.reserve(types.size());
   for (const auto& [type, count] : types) parts.push_back(count > 1 ? fmt::format("{} ×{}", type, count) : type);
-  constexpr size_t most_results = 100;
-  const bool cut = results.size() > most_results;
-  node.tooltip =
-      fmt::format("{}: {} ops\n{}\ngives {}{}", node.title, results.size(), fmt::join(parts, ", "),
-                  fmt::join(std::span(results).first(cut ? most_results : results.size()), ", "), cut ? ", …" : "");
+  return parts;
+}
+
+void describe(Diagram::Node& node, const std::vector<const Diagram::Node*>& members) {
+  const std::vector<std::string> parts = contents(members);
+  const std::string size = fmt::format("{} op{}", members.size(), members.size() == 1 ? "" : "s");
+  constexpr size_t most_names = 200;
+  node.tooltip = fmt::format("{}: {}\n{}\n", node.title, size, fmt::join(parts, ", "));
+  for (const Diagram::Node* member : std::span(members).first(std::min(members.size(), most_names))) {
+    node.tooltip += (member->parameter.empty() ? "" : member->parameter + ", ") + member->result;
+    node.tooltip += member == members.back() ? "" : ", ";
+  }
+  if (members.size() > most_names) node.tooltip += "…";
+
+  // The primitives of a gradient say little, and the layer's forward node is beside it.
+  if (node.role == Role::backward) return node.details.push_back("gradient, " + size);
   constexpr size_t width = 34;
   constexpr size_t most_lines = 2;
   for (const std::string& part : parts) {
@@ -166,51 +236,104 @@ void describe(Diagram::Node& node, const std::vector<const Diagram::Node*>& memb
     } else if (node.details.size() < most_lines) {
       node.details.push_back(part);
     } else {
-      node.details.push_back(fmt::format("… {} ops in all", results.size()));
+      node.details.push_back("… " + size + " in all");
       break;
     }
+  }
+}
+
+/// One node for all the feeds, or all the outputs, if there are many: for each node, its title, or else nothing.
+std::vector<std::string> crowded_terminals(const Diagram& diagram) {
+  constexpr int most = 24;
+  std::vector<bool> is_output(diagram.nodes.size());
+  for (const Diagram::Edge& edge : diagram.edges) is_output[edge.to] = diagram.nodes[edge.to].kind == Kind::terminal;
+  const auto outputs = std::count(is_output.begin(), is_output.end(), true);
+  const auto feeds = std::ranges::count(diagram.nodes, Kind::terminal, &Diagram::Node::kind) - outputs;
+  std::vector<std::string> titles(diagram.nodes.size());
+  for (size_t k = 0; k < titles.size(); ++k) {
+    const auto count = is_output[k] ? outputs : feeds;
+    if (diagram.nodes[k].kind == Kind::terminal && count > most)
+      titles[k] = fmt::format("{} {}", count, is_output[k] ? "outputs" : "feeds");
+  }
+  return titles;
+}
+
+/// An edge from every layer to the optimiser would hide the rest, so only the last is drawn.
+void thin_gradient_edges(Diagram& diagram) {
+  constexpr size_t most = 4;
+  std::map<int, std::vector<int>> writers;
+  for (const Diagram::Edge& edge : diagram.edges) {
+    if (diagram.nodes[edge.from].role == Role::backward && diagram.nodes[edge.to].role != Role::backward)
+      writers[edge.to].push_back(edge.from);
+  }
+  for (const auto& entry : writers) {
+    if (entry.second.size() <= most) continue;
+    const int last = std::ranges::max(entry.second);
+    std::erase_if(diagram.edges, [&](const Diagram::Edge& edge) {
+      return edge.to == entry.first && edge.from != last && diagram.nodes[edge.from].role == Role::backward;
+    });
+    diagram.nodes[entry.first].details.push_back(fmt::format("reads {} layers' gradients", entry.second.size()));
   }
 }
 
 }  // namespace
 
 Diagram folded(const Diagram& diagram) {
-  const Layers layers = join_neighbours(shorten_names(find_layers(diagram)));
   Diagram result;
   result.abbreviates = diagram.abbreviates;
   const std::vector<int> places = keep_bodies(diagram, result);
+  const auto place_of = [&](int box) { return box == none ? none : places[box]; };
+  std::vector<bool> stays;
+  stays.reserve(diagram.nodes.size());
+  for (const Diagram::Node& node : diagram.nodes)
+    stays.push_back(node.kind == Kind::terminal ||
+                    (node.kind == Kind::port && place_of(node.box) != place_of(diagram.boxes[node.box].parent)));
+  const Layers layers = shorten_names(LayerFinder(diagram, stays).find());
+  const std::vector<std::string> crowds = crowded_terminals(diagram);
+  const auto run = static_cast<int>((layers.names.size() + most_layers - 1) / most_layers);
 
-  // Outputs are folded too if there are many, as when each gradient is one.
-  constexpr int most_terminals = 24;
-  std::vector<bool> is_output(diagram.nodes.size());
-  for (const Diagram::Edge& edge : diagram.edges) is_output[edge.to] = diagram.nodes[edge.to].kind == Kind::terminal;
-  const auto outputs = std::count(is_output.begin(), is_output.end(), true);
-  const auto feeds = std::ranges::count(diagram.nodes, Kind::terminal, &Diagram::Node::kind) - outputs;
-
-  std::map<std::tuple<Kind, Role, int, std::string>, int> groups;
+  // Ops on either side of a body stay apart, or they and the body would each read the other.
+  int ports_passed = 0;
+  std::map<std::tuple<Role, int, int, int, std::string>, int> groups;
   std::vector<std::vector<const Diagram::Node*>> members;
+  std::vector<std::set<int>> member_layers;
   std::vector<int> homes;
+  std::set<int> entered;
   for (size_t index = 0; index < diagram.nodes.size(); ++index) {
     const Diagram::Node& node = diagram.nodes[index];
-    Diagram::Node group{Kind::layer, node.role, node.box == none ? none : places[node.box]};
-    if (node.kind != Kind::terminal) {
-      group.title = node.role == Role::update ? "update" : layers.names[layers.of_node[index]];
-    } else if (const auto count = is_output[index] ? outputs : feeds; count > most_terminals) {
-      group = {.kind = Kind::terminal, .title = fmt::format("{} {}", count, is_output[index] ? "outputs" : "feeds")};
-    }
-    const bool stays = group.title.empty() || (node.kind == Kind::port && group.box != none);
     const auto next = static_cast<int>(result.nodes.size());
-    homes.push_back(stays ? next
-                          : groups.try_emplace({group.kind, group.role, group.box, group.title}, next).first->second);
-    if (homes.back() == next) {
-      result.nodes.push_back(stays ? node : group);
-      result.nodes.back().box = group.box;
-      members.emplace_back();
+    Diagram::Node home{Kind::layer, node.role};
+    int found = next;
+    if (!crowds[index].empty()) {
+      home = {.kind = Kind::terminal, .title = crowds[index]};
+      found = groups.try_emplace({home.role, none, none, none, home.title}, next).first->second;
+    } else if (stays[index]) {
+      home = node;
+      ports_passed += node.kind == Kind::port ? 1 : 0;
+    } else if (node.role == Role::update) {
+      home.title = "update";
+      found = groups.try_emplace({node.role, place_of(node.box), none, none, ""}, next).first->second;
+    } else {
+      found = groups.try_emplace({node.role, place_of(node.box), ports_passed, layers.of_node[index] / run, ""}, next)
+                  .first->second;
     }
-    members[homes.back()].push_back(&node);
+    if (found == next) {
+      result.nodes.emplace_back(std::move(home)).box = place_of(node.box);
+      members.emplace_back();
+      member_layers.emplace_back();
+    }
+    homes.push_back(found);
+    const bool is_exit = node.kind == Kind::port && !entered.insert(node.box).second;
+    if (!is_exit || found == next) members[found].push_back(&node);
+    member_layers[found].insert(layers.of_node[index]);
   }
   for (size_t index = 0; index < members.size(); ++index) {
-    if (result.nodes[index].kind == Kind::layer) describe(result.nodes[index], members[index]);
+    Diagram::Node& node = result.nodes[index];
+    if (node.kind != Kind::layer) continue;
+    const std::set<int>& own = member_layers[index];
+    if (node.title.empty())
+      node.title = layers.names[*own.begin()] + (own.size() > 1 ? " … " + layers.names[*own.rbegin()] : "");
+    describe(node, members[index]);
   }
 
   std::set<std::pair<int, int>> joined;
@@ -219,6 +342,7 @@ Diagram folded(const Diagram& diagram) {
     edge.to = homes[edge.to];
     if (edge.from != edge.to && joined.emplace(edge.from, edge.to).second) result.edges.push_back(std::move(edge));
   }
+  thin_gradient_edges(result);
   return result;
 }
 

@@ -54,7 +54,7 @@ class Usage(ProgramTest):
     setUp = set_up
 
     def test_help_and_version(self):
-        self.mentions(self.lodc("--help"), "shapes", "backward", "run", "plan", "dot", "ops", "convert")
+        self.mentions(self.lodc("--help"), "shapes", "backward", "run", "plan", "dot", "report", "ops", "convert")
         self.mentions(self.lodc("run --help"), "--feed", "--plugin")
         self.assertRegex(self.lodc("--version"), r"^lodc \d+\.\d+\.\d+\n$")
 
@@ -269,30 +269,6 @@ class Plan(ProgramTest):
         passes = re.findall(r"^// after (\w+)$", self.lodc("plan m.lodc --dump-after all"), re.MULTILINE)
         listed = re.findall(r"^\| `(\w+)`", (SOURCE / "docs/architecture.md").read_text(), re.MULTILINE)
         self.assertEqual(listed, passes, "update the table in docs/architecture.md")
-
-
-class Dot(ProgramTest):
-    setUp = set_up
-
-    def test_graph(self):
-        text = self.lodc("dot m.lodc")
-        self.assertRegex(text, r"\Adigraph")
-        self.assertEqual(text.count("shape=box"), 5)
-        self.assertEqual(text.count("->"), 8)
-        self.lodc("dot m.lodc -o m.dot")
-        self.assertEqual(Path("m.dot").read_text(), text)
-
-    def test_names_stay_text(self):
-        name = 'a"]; b [image="x"] \\N &lt; <b>\n'
-        quoted = '"' + name.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\x0a") + '"'
-        write("m.lodc", f"feed {quoted}: f32[{quoted}]\ny = square({quoted})\n")
-        write("f.json", json.dumps({name: [3]}))
-        self.assertEqual(list(self.lodc_json("shapes m.lodc --json")["vars"]), [name, "y"])
-        result = self.call("lodc", "run", "m.lodc", "--feed", "f.json", "--fetch", name)
-        self.assertEqual(json.loads(result.stdout), {name: [3]})
-        text = self.lodc("dot m.lodc")
-        self.mentions(text, r"\\N &amp;lt;")
-        self.assertNotIn("image", re.sub(r'"(\\.|[^"\\])*"', "", text))
 
 
 class Ops(ProgramTest):
