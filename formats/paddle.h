@@ -9,6 +9,9 @@ namespace lodc {
 /// True for a folder, a prefix of `.pdmodel` or `.json`, or a file that is named or begins as Paddle's programs do.
 bool is_paddle_model(const Path& path);
 
+/// The file that holds the program of the model at `path`.
+Path paddle_program_file(const Path& path);
+
 /// Reads `__model__` with separate or combined parameters, or `.pdmodel` or `.json` with `.pdiparams`.
 Model load_paddle_model(const Path& path, const LoadOptions& options = {});
 

@@ -58,7 +58,11 @@ struct Session : Model {
 
 /// For an output of another kind than the inputs, so that a slip of the hand does not destroy a trained model.
 void refuse_to_replace_input(const std::string& output, const Arguments& arguments) {
-  for (const std::string& input : {arguments.model, arguments.weights, arguments.feed}) {
+  const bool from_paddle = is_paddle_model(arguments.model);
+  require(!from_paddle || !std::filesystem::is_regular_file(output) || !is_paddle_parameters(output),
+          "{} is an input of this command; give the output another name", output);
+  const std::string model = from_paddle ? paddle_program_file(arguments.model).string() : arguments.model;
+  for (const std::string& input : {model, arguments.weights, arguments.feed}) {
     std::error_code ignored;
     require(!std::filesystem::is_regular_file(input, ignored) || !std::filesystem::equivalent(input, output, ignored),
             "{} is an input of this command; give the output another name", output);

@@ -52,27 +52,6 @@ bool begins_as_protobuf(std::string_view bytes) {
 
 bool begins_as_tensor(std::string_view bytes) { return bytes.starts_with(std::string_view("\0\0\0\0", 4)); }
 
-/// Of `NAME.pdmodel` and `NAME.json`, which hold one model, the first is taken.
-Path program_file(const Path& path) {
-  if (is_file(path)) return path.extension() == ".pdiparams" ? program_file(Path(path).replace_extension()) : path;
-  for (const char* suffix : {".pdmodel", ".json"}) {
-    if (is_file(with_suffix(path, suffix))) return with_suffix(path, suffix);
-  }
-  require(is_folder(path), "{}: there is no such file or folder, nor a .pdmodel or .json of that name", path.string());
-  if (is_file(path / "__model__")) return path / "__model__";
-  Names found = files_in(path);
-  std::erase_if(found, [&](const std::string& name) {
-    if (!name.ends_with(".json")) return name != "model" && !name.ends_with(".pdmodel");
-    return is_file((path / name).replace_extension(".pdmodel")) ||
-           first_bytes(path / name).find("\"base_code\"") == std::string::npos;
-  });
-  require(!found.empty(),
-          "{}: it has no Paddle program (__model__, .pdmodel or .json); load parameters alone by name into a program",
-          path.string());
-  require(found.size() == 1, "{}: it has several programs, so name one: {}", path.string(), fmt::join(found, ", "));
-  return path / found.front();
-}
-
 paddle::Description read_description(const Path& path) {
   return with_place(path.string(), [&] {
     InputFile file(path);
@@ -186,13 +165,35 @@ bool is_paddle_model(const Path& path) {
          path.filename() == "__model__" || begins_as_protobuf(first_bytes(path));
 }
 
+// Of `NAME.pdmodel` and `NAME.json`, which hold one model, the first is taken.
+Path paddle_program_file(const Path& path) {
+  if (is_file(path))
+    return path.extension() == ".pdiparams" ? paddle_program_file(Path(path).replace_extension()) : path;
+  for (const char* suffix : {".pdmodel", ".json"}) {
+    if (is_file(with_suffix(path, suffix))) return with_suffix(path, suffix);
+  }
+  require(is_folder(path), "{}: there is no such file or folder, nor a .pdmodel or .json of that name", path.string());
+  if (is_file(path / "__model__")) return path / "__model__";
+  Names found = files_in(path);
+  std::erase_if(found, [&](const std::string& name) {
+    if (!name.ends_with(".json")) return name != "model" && !name.ends_with(".pdmodel");
+    return is_file((path / name).replace_extension(".pdmodel")) ||
+           first_bytes(path / name).find("\"base_code\"") == std::string::npos;
+  });
+  require(!found.empty(),
+          "{}: it has no Paddle program (__model__, .pdmodel or .json); load parameters alone by name into a program",
+          path.string());
+  require(found.size() == 1, "{}: it has several programs, so name one: {}", path.string(), fmt::join(found, ", "));
+  return path / found.front();
+}
+
 bool is_paddle_parameters(const Path& path) {
   return is_folder(path) ||
          (is_file(path) && (path.extension() == ".pdiparams" || begins_as_tensor(first_bytes(path))));
 }
 
 Model load_paddle_model(const Path& path, const LoadOptions& options) {
-  const Path file = program_file(path);
+  const Path file = paddle_program_file(path);
   const paddle::Description source = read_description(file);
   with_place(file.string(), [&] { paddle::refuse_unsupported_ops(source); });
   const TensorMap values =

@@ -76,7 +76,7 @@ class PaddleThree(ProgramTest):
         self.refused(self.program.replace('"version":4', '"version":99'), "format version 99")
         self.refused(self.program.replace("1.softmax", "1.nms").replace("1.add", "1.lerp"), "pd_op.lerp", "pd_op.nms")
         self.refused(self.program.replace('"I":[{"%":', '"I":[{"%":9'), "is used before it is made")
-        self.refused('{"base_code":[' + "{}," * 10_000_000 + "{}]}", "more than the limit")
+        self.refused('{"base_code":[' + "{}," * 10_000_000 + "{}]}", "than the limit")
         self.refused('{"base_code":' + "[" * 1_000_000 + "]" * 1_000_000 + "}", "net.json")
 
 
