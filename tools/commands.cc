@@ -218,6 +218,8 @@ std::string convert(const Arguments& arguments) {
     session.program = with_outputs(session.program, fetch);
   }
   if (names_paddle_model(arguments.output)) {
+    require(!session.wants_shapes || !arguments.shapes.empty(),
+            "{}: a rank in it depends on the sizes of its feeds; give them with --shape", arguments.model);
     initialize(session.program, session.scope);
     save_paddle_model(output, session.program, session.scope);
     return "";

@@ -58,6 +58,7 @@ Attr to_attr(const std::string& type, const NamedAttribute& attribute) {
   if (const auto* text = value.get_if<std::string>()) return {one_string, {}, {}, {*text}};
   if (const auto* list = value.get_if<Ints>()) return integers(*list, ints, longs);
   if (const auto* list = value.get_if<std::vector<double>>()) return {floats, {}, *list};
+  if (const auto* block = value.get_if<BlockId>()) return {one_block, {static_cast<int64_t>(*block)}};
   const auto* shape = value.get_if<Shape>();
   require(shape != nullptr, "Paddle has no attribute like its {}", attribute.name);
   Ints sizes;
@@ -73,7 +74,6 @@ SlotMap names_of(const WrittenSlots& slots) {
 }
 
 std::string why_unwritten(const OpDesc& op) {
-  if (op.schema->has_bodies()) return "lodc does not write sub-blocks for Paddle";
   return std::ranges::count(paddle_op_types(), op.type()) > 0 ? "lodc does not write Paddle's op of this name"
                                                               : "Paddle has no such op";
 }
@@ -93,11 +93,7 @@ Ints declared_dims(const Shape& shape) {
 Description Exporter::run() && {
   declare_arguments();
   find_uses();
-  const size_t count = program_.ops().size();  // expansions add more
-  for (size_t place = 0; place < count; ++place) {
-    outermost_ = &program_.ops()[place];
-    write_op(*outermost_);
-  }
+  write_ops(BlockId::root);
   std::vector<Op> fetches;
   std::set<std::string> fetched;
   for (const Output& output : program_.outputs) {
@@ -109,20 +105,22 @@ Description Exporter::run() && {
     }
     fetches.push_back(column_op("fetch", output.name, "fetch", fetches.size()));
   }
-  block_.ops.insert(block_.ops.end(), fetches.begin(), fetches.end());
+  block().ops.insert(block().ops.end(), fetches.begin(), fetches.end());
   drop_unused_ops({"fetch"});
 
   Names refusals;
-  for (const Op& op : block_.ops) {
-    if (op.type != refusal) continue;
-    const std::string& why = op.attrs.at("why").texts.front();
-    if (std::ranges::count(refusals, why) == 0) refusals.push_back(why);
+  for (const Block& each : blocks_) {
+    for (const Op& op : each.ops) {
+      if (op.type != refusal) continue;
+      const std::string& why = op.attrs.at("why").texts.front();
+      if (std::ranges::count(refusals, why) == 0) refusals.push_back(why);
+    }
   }
   require(refusals.empty(), "some of it cannot be written for Paddle:\n  {}", fmt::join(refusals, "\n  "));
-  block_.variables["feed"] = {.kind = Kind::feed_list, .persistable = true};
-  block_.variables["fetch"] = {.kind = Kind::fetch_list, .persistable = true};
+  block().variables["feed"] = {.kind = Kind::feed_list, .persistable = true};
+  block().variables["fetch"] = {.kind = Kind::fetch_list, .persistable = true};
   constexpr int64_t paddle_1_8 = 1'008'005;
-  return {{std::move(block_)}, paddle_1_8};
+  return {{blocks_.begin(), blocks_.end()}, paddle_1_8};
 }
 
 void Exporter::declare_arguments() {
@@ -133,11 +131,11 @@ void Exporter::declare_arguments() {
     taken_.insert(var.name);
     tensors_[id] = tensor;
     note(tensor);
-    block_.variables[var.name].persistable = var.persistable();
+    block().variables[var.name].persistable = var.persistable();
     if (var.persistable()) {
       unread_.insert(var.name);
     } else {
-      block_.ops.push_back(column_op("feed", "feed", var.name, block_.ops.size()));
+      block().ops.push_back(column_op("feed", "feed", var.name, block().ops.size()));
     }
   }
   for (const char* name : {"feed", "fetch"})
@@ -154,6 +152,49 @@ void Exporter::find_uses() {
   for (const Output& output : program_.outputs) unused_.erase(output.var);
 }
 
+void Exporter::write_ops(BlockId id) {
+  const OpDesc* outer = outermost_;
+  const BlockId around = std::exchange(program_.cursor.block, id);
+  const size_t count = program_.block(id).ops.size();  // expansions add more
+  for (size_t place = 0; place < count; ++place) {
+    outermost_ = &program_.block(id).ops[place];
+    write_op(*outermost_);
+  }
+  program_.cursor.block = around;
+  outermost_ = outer;
+}
+
+std::vector<Var> Exporter::write_block(BlockId id, const std::vector<Written>& arguments) {
+  for (size_t k = 0; k < arguments.size(); ++k) tensors_[program_.block(id).arguments[k]] = arguments[k];
+  write_ops(id);
+  return vars_of(program_, program_.block(id).results);
+}
+
+std::pair<BlockId, std::vector<Written>> Exporter::add_block(const std::vector<Written>& written,
+                                                             const std::function<void()>& body) {
+  unread_.clear();
+  const Sources outer = sources_;
+  const size_t around = std::exchange(current_, blocks_.size());
+  blocks_.push_back({static_cast<int32_t>(around)});
+  const auto leave = [&] {
+    sources_ = outer;
+    return static_cast<BlockId>(std::exchange(current_, around));
+  };
+  try {
+    body();
+  } catch (const Error&) {
+    leave();
+    throw;
+  }
+  std::set<std::string> needed;
+  for (const Written& tensor : written) needed.insert(tensor.name);
+  std::vector<Written> read;
+  for (const std::string& name : drop_unused_ops(needed)) {
+    if (!block().variables.contains(name)) read.push_back({name});
+  }
+  return {leave(), read};
+}
+
 void Exporter::write_op(const OpDesc& op) {
   try {
     if (write_by_rule(*this, OpVars(program_, op))) return;
@@ -168,11 +209,12 @@ void Exporter::write_op(const OpDesc& op) {
 void Exporter::substitute(const OpDesc& op, const std::function<std::vector<Var>()>& build) {
   constexpr int deepest = 64;
   require(depth_ < deepest, "its expansion does not end");
-  const size_t first = program_.ops().size();
+  const std::deque<OpDesc>& ops = program_.block(program_.cursor.block).ops;
+  const size_t first = ops.size();
   const std::vector<Var> values = build();
-  const size_t end = program_.ops().size();
+  const size_t end = ops.size();
   ++depth_;
-  for (size_t place = first; place < end; ++place) write_op(program_.ops()[place]);
+  for (size_t place = first; place < end; ++place) write_op(ops[place]);
   --depth_;
   const std::vector<VarId> results = flatten(op.outputs);
   for (size_t k = 0; k < results.size(); ++k) tensors_[results[k]] = tensors_.at(values.at(k).id());
@@ -192,19 +234,19 @@ void Exporter::refuse(const OpDesc& op, const std::vector<VarId>& results, const
 void Exporter::write_output(const Output& output) {
   const Var var(program_, output.var);
   unread_.clear();
-  Written tensor = with_lod(shaped(var, var.shape()), var.lod());
+  Written tensor = exact(var);
   if (tensor.name == output.name) return;
-  require(!block_.variables.contains(output.name), "a feed or parameter has that name too");
+  require(!block().variables.contains(output.name), "a feed or parameter has that name too");
   const Written source = tensor;
   tensor.name = output.name;
   note(tensor);
   add_op("assign", {{"X", {source}}}, {}, {{"Out", {tensor}}});
 }
 
-void Exporter::drop_unused_ops(std::set<std::string> needed) {
+std::set<std::string> Exporter::drop_unused_ops(std::set<std::string> needed) {
   std::vector<Op> kept;
   std::set<std::string> mentioned;
-  for (auto op = block_.ops.rbegin(); op != block_.ops.rend(); ++op) {
+  for (auto op = block().ops.rbegin(); op != block().ops.rend(); ++op) {
     const auto is_needed = [&](const auto& slot) {
       return std::ranges::any_of(slot.second, [&](const std::string& name) { return needed.contains(name); });
     };
@@ -213,20 +255,21 @@ void Exporter::drop_unused_ops(std::set<std::string> needed) {
     for (const auto& [slot, names] : op->outputs) mentioned.insert(names.begin(), names.end());
     kept.push_back(std::move(*op));
   }
-  block_.ops.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
-  std::erase_if(block_.variables,
+  block().ops.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
+  std::erase_if(block().variables,
                 [&](const auto& each) { return !needed.contains(each.first) && !mentioned.contains(each.first); });
+  return needed;
 }
 
 void Exporter::note(const Written& tensor) {
-  Variable& variable = block_.variables[tensor.name];
+  Variable& variable = block().variables[tensor.name];
   variable.element = element_number(tensor.dtype);
   variable.dims = declared_dims(tensor.shape);
   variable.lod_level = static_cast<int32_t>(tensor.lod.value_or(LoD()).size());
-  if (variable.lod_level > 0 && std::ranges::count(carriers_, tensor.lod, &Written::lod) == 0)
-    carriers_.push_back(tensor);
+  if (variable.lod_level > 0 && std::ranges::count(sources_.carriers, tensor.lod, &Written::lod) == 0)
+    sources_.carriers.push_back(tensor);
   for (const Dim dim : tensor.shape) {
-    if (!dim.is_constant()) sized_.try_emplace(dim, tensor);
+    if (!dim.is_constant()) sources_.sized.try_emplace(dim, tensor);
   }
 }
 
@@ -234,9 +277,9 @@ Written Exporter::declare(Written tensor, const Var& var) {
   tensor.shape = at_least_rank_one(tensor.shape);
   tensor.name = var ? var.desc().name : "tmp";
   const auto is_this = [&](const Output& output) { return output.var == var.id() && output.name == tensor.name; };
-  const bool is_output = var && std::ranges::any_of(program_.outputs, is_this) &&
+  const bool is_output = var && current_ == 0 && std::ranges::any_of(program_.outputs, is_this) &&
                          tensor.shape == at_least_rank_one(var.shape()) && tensor.lod == var.lod();
-  const bool is_free = is_output ? !block_.variables.contains(tensor.name)
+  const bool is_free = is_output ? !block().variables.contains(tensor.name)
                                  : var && var.name() == tensor.name && taken_.insert(tensor.name).second;
   if (!is_free) {
     const std::string stem = tensor.name;
@@ -247,6 +290,14 @@ Written Exporter::declare(Written tensor, const Var& var) {
   return tensor;
 }
 
+Written Exporter::declare_other(Kind kind, const Written& entry) {
+  const Sources before = sources_;  // it has no size or LoD to give
+  const Written variable = declare(entry);
+  sources_ = before;
+  block().variables[variable.name].kind = kind;
+  return variable;
+}
+
 void Exporter::add_op(const std::string& type, const WrittenSlots& inputs, const Attributes& attributes,
                       const WrittenSlots& outputs) {
   Op op{type, names_of(inputs), names_of(outputs)};
@@ -255,7 +306,7 @@ void Exporter::add_op(const std::string& type, const WrittenSlots& inputs, const
   for (const auto& [slot, names] : op.inputs) {
     for (const std::string& name : names) unread_.erase(name);
   }
-  block_.ops.push_back(std::move(op));
+  block().ops.push_back(std::move(op));
 }
 
 Written Exporter::add(const std::string& type, const WrittenSlots& inputs, const Attributes& attributes, Written out) {
@@ -310,14 +361,16 @@ Written Exporter::with_lod(const Written& x, const LoD& lod) {
 Written Exporter::unfused(const Written& x) { return add("assign", {{"X", {x}}}, {}, x); }
 
 std::string Exporter::maker_of(const Written& x) const {
-  const auto maker = std::find_if(block_.ops.rbegin(), block_.ops.rend(),
+  const std::vector<Op>& ops = blocks_[current_].ops;
+  const auto maker = std::find_if(ops.rbegin(), ops.rend(),
                                   [&](const Op& op) { return names_in(op.outputs, "Out") == Names{x.name}; });
-  return maker == block_.ops.rend() ? "" : maker->type;
+  return maker == ops.rend() ? "" : maker->type;
 }
 
 Written Exporter::carrier(const LoD& lod) {
-  if (const auto found = std::ranges::find(carriers_, lod, &Written::lod); found != carriers_.end()) return *found;
-  for (const Written& other : std::vector(carriers_)) {
+  if (const auto found = std::ranges::find(sources_.carriers, lod, &Written::lod); found != sources_.carriers.end())
+    return *found;
+  for (const Written& other : std::vector(sources_.carriers)) {
     const LoD& levels = *other.lod;
     if (levels.size() != 2 || lod.size() != 1) continue;
     if (levels[0] == lod[0]) return lengths(levels);
@@ -327,10 +380,14 @@ Written Exporter::carrier(const LoD& lod) {
     const Written counts = with_lod(cast(shaped(lengths(levels), {count}), i32), {});
     const Written ends = add("cumsum", {{"X", {counts}}}, {{"axis", 0}}, counts);
     const Written offsets = add("concat", {{"X", {filled({1}, i32, 0), ends}}}, {{"axis", 0}}, {"", i32, {count + 1}});
-    const Written rows = filled({lod[0].items(), 1}, f32, 0);
-    return add("lod_reset", {{"X", {rows}}, {"Y", {offsets}}}, {}, {"", f32, rows.shape, lod});
+    return carrier(lod[0], offsets);
   }
   fail("no tensor in Paddle would have the LoD {}", fmt::join(lod, ", "));
+}
+
+Written Exporter::carrier(Level level, const Written& offsets) {
+  const Written rows = filled({level.items(), 1}, f32, 0);
+  return add("lod_reset", {{"X", {rows}}, {"Y", {offsets}}}, {}, {"", f32, rows.shape, LoD{level}});
 }
 
 Written Exporter::lengths(const LoD& lod) {
@@ -347,16 +404,16 @@ Written Exporter::size_of_axis(const Written& tensor, int axis) {
 }
 
 Written Exporter::size(Dim size) {
-  if (const auto known = sizes_.find(size); known != sizes_.end()) return known->second;
-  if (size.is_constant()) return sizes_[size] = filled({1}, i32, convert_exactly<int32_t>(size.value()));
-  for (const Written& other : std::vector(carriers_)) {
-    for (auto end = other.lod->end(); end != other.lod->begin() && !sized_.contains(size); --end) {
+  if (const auto known = sources_.sizes.find(size); known != sources_.sizes.end()) return known->second;
+  if (size.is_constant()) return sources_.sizes[size] = filled({1}, i32, convert_exactly<int32_t>(size.value()));
+  for (const Written& other : std::vector(sources_.carriers)) {
+    for (auto end = other.lod->end(); end != other.lod->begin() && !sources_.sized.contains(size); --end) {
       if (std::prev(end)->groups() == size) lengths({other.lod->begin(), end});
     }
   }
-  if (const auto found = sized_.find(size); found != sized_.end()) {
+  if (const auto found = sources_.sized.find(size); found != sources_.sized.end()) {
     const Written tensor = found->second;
-    return sizes_[size] =
+    return sources_.sizes[size] =
                size_of_axis(tensor, static_cast<int>(std::ranges::find(tensor.shape, size) - tensor.shape.begin()));
   }
   require(size.kind() != Dim::Kind::symbol, "no tensor in Paddle would tell the size {}", size);
@@ -376,7 +433,7 @@ Written Exporter::size(Dim size) {
         add("elementwise_div", {{"X", {cast(result, f64)}}, {"Y", {cast(y, f64)}}}, {{"axis", -1}}, real);
     result = cast(add("floor", {{"X", {exact}}}, {}, real), i32);
   }
-  return sizes_[size] = result;
+  return sources_.sizes[size] = result;
 }
 
 std::vector<Written> Exporter::sizes(const Shape& shape) {

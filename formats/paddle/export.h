@@ -5,6 +5,7 @@
 // A Paddle tensor holds the elements of a lodc variable, but perhaps in another shape or with another LoD. A rule asks
 // for each input in the form that Paddle's op needs, and only then is it reshaped or given its LoD.
 
+#include <deque>
 #include <set>
 
 #include "lodc/formats/paddle/description.h"
@@ -36,10 +37,14 @@ class Exporter {
   Written shaped(const Var& var, const Shape& shape);
   Written shaped(const Written& x, const Shape& shape);
   Written with_lod(const Written& x, const LoD& lod);
+  /// In the shape of `var`, and with its LoD.
+  Written exact(const Var& var) { return with_lod(shaped(var, var.shape()), var.lod()); }
   /// A copy, which keeps Paddle's predictor from fusing the op that reads it with the op that made `x`.
   Written unfused(const Written& x);
   /// Any tensor that has this LoD.
   Written carrier(const LoD& lod);
+  /// A new one, from offsets of i32.
+  Written carrier(Level level, const Written& offsets);
   /// The length of each innermost sequence, as a column of floats.
   Written lengths(const LoD& lod);
   /// One i32 that holds `size`.
@@ -62,6 +67,15 @@ class Exporter {
   /// Names a new tensor, after `var` if that is given.
   Written declare(Written tensor, const Var& var = {});
 
+  /// Names a variable that is not a tensor. An array's entries are like `entry`.
+  Written declare_other(Kind kind, const Written& entry = {});
+
+  /// Makes a block of the ops that `body` adds to give `written`. Also returns what they read from around it.
+  std::pair<BlockId, std::vector<Written>> add_block(const std::vector<Written>& written,
+                                                     const std::function<void()>& body);
+  /// Writes the ops of one of lodc's sub-blocks, and returns its results. It is called from the body of `add_block`.
+  std::vector<Var> write_block(BlockId id, const std::vector<Written>& arguments);
+
   void bind(const Var& var, const Written& tensor) { tensors_[var.id()] = tensor; }
   void alias(const Var& var, const Var& same) { bind(var, tensors_.at(same.id())); }
   /// Writes the lodc ops that `build` adds, in place of `op`.
@@ -70,21 +84,27 @@ class Exporter {
   void refuse(const OpDesc& op, const std::vector<VarId>& results, const std::string& why);
 
  private:
+  Block& block() { return blocks_[current_]; }
   void declare_arguments();
   void find_uses();
+  void write_ops(BlockId id);
   void write_op(const OpDesc& op);
   void write_output(const Output& output);
-  void drop_unused_ops(std::set<std::string> needed);
+  /// Returns the names that the block reads.
+  std::set<std::string> drop_unused_ops(std::set<std::string> needed);
   void note(const Written& tensor);
   Written size_of_axis(const Written& tensor, int axis);
 
   Program program_;
-  Block block_;
+  std::deque<Block> blocks_{1};
+  size_t current_ = 0;
   std::unordered_map<VarId, Written> tensors_;
-  /// The first tensor with each LoD, and with each symbolic size.
-  std::vector<Written> carriers_;
-  std::unordered_map<Dim, Written> sized_;
-  std::unordered_map<Dim, Written> sizes_;
+  /// What the current block can read: the first tensor with each LoD and each symbolic size, and sizes as tensors.
+  struct Sources {
+    std::vector<Written> carriers;
+    std::unordered_map<Dim, Written> sized;
+    std::unordered_map<Dim, Written> sizes;
+  } sources_;
   std::set<std::string> taken_;
   /// Parameters that nothing has read yet, whose shapes can still change.
   std::set<std::string> unread_;
@@ -97,6 +117,14 @@ class Exporter {
 
 /// Writes one op, or fails with why Paddle would compute it differently. False if there is no rule for it.
 bool write_by_rule(Exporter& exporter, const OpVars& op);
+
+void write_cond(Exporter& out, const OpVars& op);
+void write_while(Exporter& out, const OpVars& op);
+/// As a DynamicRNN.
+void write_scan(Exporter& out, const OpVars& op);
+
+/// Paddle's sequence ops take rank 2 or more.
+inline Shape as_rows(const Shape& shape) { return shape.size() == 1 ? Shape{shape[0], 1} : shape; }
 
 /// The sizes as numbers, with -1 for each that depends on the batch.
 std::vector<int64_t> declared_dims(const Shape& shape);

@@ -43,9 +43,8 @@ class Draft : public OpVars {
   }
 
   Written plain(const Var& var) const { return out.shaped(var, var.shape()); }
-  /// Sequence ops take rank 2 or more.
-  Written rows(const Var& var) const { return out.shaped(var, matrix_shape(var)); }
-  /// Most take one level.
+  Written rows(const Var& var) const { return out.shaped(var, as_rows(var.shape())); }
+  /// Most of Paddle's sequence ops take one level.
   Written sequences(const Var& var) const { return out.with_lod(rows(var), {var.type().level()}); }
   Written column(const Var& var, DType dtype) const {
     return out.cast(out.shaped(var, {var.type().numel(), 1}), dtype);
@@ -53,7 +52,6 @@ class Draft : public OpVars {
   void reshape_input(const std::string& slot, const Shape& shape) {
     if (has_input(slot)) given[slot] = {out.shaped(input(slot), shape)};
   }
-  static Shape matrix_shape(const Var& var) { return var.rank() == 1 ? Shape{var.dim(0), 1} : var.shape(); }
 
   bool has_defaults(std::initializer_list<std::string_view> except = {}) const {
     return std::ranges::all_of(op().schema->attributes(), [&](const AttributeSpec& spec) {
@@ -195,15 +193,18 @@ void constant_values(Draft& d) {
                       out.dtype()));
 }
 
-void arange_rule(Draft& d) {
-  const Dim count = d.attr<Dim>("count");
-  const Written steps =
-      d.out.add("range", {{"Start", {d.out.size(0)}}, {"End", {d.out.size(count)}}, {"Step", {d.out.size(1)}}}, {},
-                {"", i32, {count}});
-  const Written wide = d.out.cast(steps, i64);
-  if (d.attr<Dim>("step") == 1) return d.become(wide);
-  d.become(d.out.add("elementwise_mul", {{"X", {wide}}, {"Y", {d.out.cast(d.out.size(d.attr<Dim>("step")), i64)}}},
-                     {{"axis", 0}}, wide));
+/// 0, step, 2 * step and so on.
+Written counted(Draft& d, Dim count, Dim step, DType dtype) {
+  const WrittenSlots bounds{{"Start", {d.out.size(0)}}, {"End", {d.out.size(count)}}, {"Step", {d.out.size(1)}}};
+  const Written numbers = d.out.cast(d.out.add("range", bounds, {}, {"", i32, {count}}), dtype);
+  if (step == 1) return numbers;
+  return d.out.add("elementwise_mul", {{"X", {numbers}}, {"Y", {d.out.cast(d.out.size(step), dtype)}}}, {{"axis", 0}},
+                   numbers);
+}
+
+void even_level_rule(Draft& d) {
+  const Level level = d.output("Out").type().level();
+  d.become(d.out.carrier(level, counted(d, level.groups() + 1, d.attr<Dim>("length"), i32)));
 }
 
 void concat_rule(Draft& d) {
@@ -212,7 +213,7 @@ void concat_rule(Draft& d) {
   d.set("axis", axis);
   if (axis > 0) return d.write();
   for (const Var& part : d.inputs("X"))
-    d.given["X"].push_back(d.out.with_lod(d.plain(part), out.lod().empty() ? LoD() : part.lod()));
+    d.given["X"].push_back(out.lod().empty() ? d.out.with_lod(d.plain(part), {}) : d.out.exact(part));
   d.write(Leaves::all_levels);
 }
 
@@ -482,7 +483,7 @@ void write_on_sequences(Draft& d, DTypeSet allowed) {
   for (const Var& x : d.given.contains(slot) ? std::vector<Var>() : d.inputs(slot))
     d.given[slot].push_back(d.sequences(x));
   for (const SlotSpec& result : d.op().schema->outputs())
-    d.shapes.emplace(result.name, Draft::matrix_shape(d.output(result.name)));
+    d.shapes.emplace(result.name, as_rows(d.output(result.name).shape()));
   d.write(Leaves::innermost);
 }
 
@@ -495,7 +496,7 @@ void sequence_pool_rule(Draft& d) {
   const Var x = d.input("X");
   require(x.lod().size() <= 2, "Paddle pools a LoD of two levels at most");
   d.given["X"] = {d.out.with_lod(d.rows(x), x.lod())};
-  d.shapes["Out"] = Draft::matrix_shape(d.output("Out"));
+  d.shapes["Out"] = as_rows(d.output("Out").shape());
   d.set("is_test", true);
   d.lacks("MaxIndex");
   d.write(Leaves::all_levels);
@@ -517,15 +518,28 @@ void sequence_expand_rule(Draft& d) {
   const bool as = d.type == "sequence_expand_as";
   d.given["X"] = {as ? d.rows(x) : d.out.with_lod(d.rows(x), x.lod())};
   d.given["Y"] = {d.out.carrier(as ? LoD{lod.back()} : lod)};
-  d.shapes["Out"] = Draft::matrix_shape(d.output("Out"));
+  d.shapes["Out"] = as_rows(d.output("Out").shape());
   d.write(Leaves::innermost);
 }
 
+/// Paddle pads to a constant or to the longest, so this pads further than a symbolic length needs, and cuts.
+std::vector<Var> pad_and_cut(Draft& d, Dim length) {
+  const OpResult padded = append_op("sequence_pad", {{"X", d.input("X")}, {"PadValue", d.input("PadValue")}},
+                                    {{"pad_value", d.attr<double>("pad_value")}});
+  const Var out = d.output("Out");
+  const Var value = d.has_input("PadValue") ? d.input("PadValue") : scalar_like(out, d.attr<double>("pad_value"));
+  const Var more = broadcast_to(value.type().numel() == 1 ? view(value, {}) : value, out.shape());
+  const Var longer = concat({view(padded, padded.shape()), more}, 1);
+  return {view(slice(longer, 1, 0, length), out.shape()), padded["Length"]};
+}
+
 void sequence_pad_rule(Draft& d) {
+  if (const Dim length = d.attr<Dim>("padded_length"); !length.is_constant())
+    return d.out.substitute(d.op(), [&] { return pad_and_cut(d, length); });
   d.require_dtype(number_types);
   const Var x = d.input("X");
   const Var value = d.input("PadValue");
-  const Shape rows = Draft::matrix_shape(x);
+  const Shape rows = as_rows(x.shape());
   d.given["X"] = {d.sequences(x)};
   d.given["PadValue"] = {!value                      ? d.out.filled({1}, x.dtype(), d.attr<double>("pad_value"))
                          : value.type().numel() == 1 ? d.out.shaped(value, {1})
@@ -576,6 +590,9 @@ void crf_decoding_rule(Draft& d) {
 
 std::map<std::string, ExportRule, std::less<>> make_rules() {
   std::map<std::string, ExportRule, std::less<>> rules{
+      {"cond", [](Draft& d) { write_cond(d.out, d); }},
+      {"while", [](Draft& d) { write_while(d.out, d); }},
+      {"scan", [](Draft& d) { write_scan(d.out, d); }},
       {"scale", scale_rule},
       {"sum", alike(number_types)},
       {"mul", alike(float_types)},
@@ -605,7 +622,8 @@ std::map<std::string, ExportRule, std::less<>> make_rules() {
        }},
       {"assign_value", constant_values},
       {"extent", [](Draft& d) { d.become(d.out.cast(d.out.size(d.attr<Dim>("size")), d.attr<DType>("dtype"))); }},
-      {"arange", arange_rule},
+      {"arange", [](Draft& d) { d.become(counted(d, d.attr<Dim>("count"), d.attr<Dim>("step"), i64)); }},
+      {"even_level", even_level_rule},
       {"concat", concat_rule},
       {"split", split_rule},
       {"transpose", transpose_rule},
@@ -627,7 +645,7 @@ std::map<std::string, ExportRule, std::less<>> make_rules() {
        }},
       {"sequence_pool", sequence_pool_rule},
       {"sequence_softmax", sequence_softmax_rule},
-      {"sequence_conv", on_sequences(float_types)},
+      {"sequence_conv", on_sequences({f32})},
       {"sequence_reverse", on_sequences(number_types)},
       {"sequence_reshape", on_sequences(number_types)},
       {"sequence_concat", on_sequences(number_types)},
@@ -650,6 +668,10 @@ std::map<std::string, ExportRule, std::less<>> make_rules() {
        [](Draft& d) {
          require(d.input("X").rank() > 0 && d.attr<Dim>("maxlen") != 0, "Paddle's needs rows, and a maxlen over 0");
          if (d.has_input("MaxLenTensor")) d.given["MaxLenTensor"] = {d.out.cast(d.plain(d.input("MaxLenTensor")), i32)};
+         if (const Dim maxlen = d.attr<Dim>("maxlen"); !maxlen.is_constant()) {
+           d.given.try_emplace("MaxLenTensor", d.out.sizes({maxlen}));
+           d.set("maxlen", -1);
+         }
          d.write(Leaves::nothing);
        }},
       {"sequence_lengths", [](Draft& d) { d.become(d.out.cast(d.out.lengths(d.attr<LoD>("lod")), i64)); }},

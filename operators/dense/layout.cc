@@ -176,7 +176,7 @@ OpSchema concat_op() {
 }
 
 void infer_split(InferShapeContext& context) {
-  constexpr int64_t most_parts = 1'000'000;
+  constexpr int64_t most_parts = 4096;  // a few bytes of a file should not ask for gigabytes of variables
   Type part = context.input("X");
   const int axis = axis_of(context);
   const Dim whole = part.shape[axis];

@@ -50,6 +50,21 @@ def set_up(test):
     write("f.json", json.dumps(FEED))
 
 
+class ConvertForPaddle(ProgramTest):
+    def test_each_layout_runs_as_the_source_does(self):
+        write("net.lodc", "feed x: f32[x.rows, 2]  param w: f32[2] = fill_constant(value=3)  y = elementwise_mul(x, w)")
+        write("feed.json", '{"x": [[1, 2]]}')
+        for output in ("net.pdmodel", "one/", "other/__model__"):
+            self.lodc(f"convert net.lodc -o {output}")
+            self.assertEqual(self.lodc_json(f"run {output} --feed feed.json"), {"y": [[3, 6]]})
+        self.assertEqual(sorted(path.name for path in Path("one").iterdir()), ["__model__", "w"])
+
+    def test_an_op_that_paddle_lacks_is_named(self):
+        write("net.lodc", "feed x: f32[x.rows] over x.0\ny = sequence_cumsum(x)")
+        self.fails("convert net.lodc -o out/", "net.lodc:2: sequence_cumsum: Paddle has no such op")
+        self.assertFalse(Path("out").exists())
+
+
 class Usage(ProgramTest):
     setUp = set_up
 

@@ -149,6 +149,11 @@ TEST_CASE("a header of millions of values is refused before it takes their memor
   CHECK_FAILS(read_safetensors(folder / "weights"), "more values than the limit");
 }
 
+TEST_CASE("a short program cannot ask for a great many results") {
+  for (const char* call : {"split(x, num=100000)", "unstack(x, num=100000)", "unstack(x, axis=1)"})
+    CHECK_FAILS(parse_program(fmt::format("feed x: f32[x.rows, 100000]  y = {}", call)), "from 1 to 4096");
+}
+
 TEST_CASE("a damaged npz feed never gives other values") {
   const TemporaryFolder folder;
   const Path path = folder / "feed.npz";

@@ -22,31 +22,35 @@ def read_npz(path):
     return {name: Ragged(np.atleast_1d(arrays[name]), levels[name]) for name in arrays if ".lod" not in name}
 
 
+def files_of(folder):
+    """The program's file, and that of the parameters if they are combined."""
+    combined = [folder / "model.pdmodel", folder / "model.pdiparams"]
+    return combined if combined[0].exists() else [folder / "model/__model__"]
+
+
 def by_executor(folder, feeds):
     executor = base.Executor(base.CPUPlace())
-    combined = (folder / "model.pdmodel").exists()
+    files = files_of(folder)
     if RELEASE == "1.8":
-        place = (
-            (str(folder), executor, "model.pdmodel", "model.pdiparams")
-            if combined
-            else (str(folder / "model"), executor)
-        )
-        program, inputs, outputs = base.io.load_inference_model(*place)
+        names = [file.name for file in files]
+        program, inputs, outputs = base.io.load_inference_model(str(files[0].parent), executor, *names)
     else:
-        files = {} if combined else {"model_filename": "__model__"}
-        program, inputs, outputs = paddle.static.load_inference_model(str(folder / "model"), executor, **files)
+        options = {} if len(files) == 2 else {"model_filename": "__model__"}
+        program, inputs, outputs = paddle.static.load_inference_model(str(folder / "model"), executor, **options)
     return inputs, [output.name for output in outputs], run(program, {name: feeds[name] for name in inputs}, outputs)
 
 
 def by_predictor(folder, feeds):
     """With its optimisations on, as they are by default."""
-    combined = (folder / "model.pdmodel").exists()
-    config = base.core.AnalysisConfig(
-        *[str(folder / name) for name in (["model.pdmodel", "model.pdiparams"] if combined else ["model"])]
-    )
+    files = files_of(folder)
+    config = base.core.AnalysisConfig(*map(str, files if len(files) == 2 else [files[0].parent]))
     config.disable_gpu()
     config.disable_glog_info()
     config.switch_use_feed_fetch_ops(False)
+    if RELEASE != "1.8" and b"lod_rank_table" in files[0].read_bytes():
+        # Later predictors cannot load any DynamicRNN with this pass, and get it wrong with oneDNN.
+        config.disable_mkldnn()
+        config.delete_pass("repeated_fc_relu_fuse_pass")
     predictor = base.core.create_paddle_predictor(config)
     for name in predictor.get_input_names():
         tensor = predictor.get_input_tensor(name)

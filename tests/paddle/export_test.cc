@@ -160,6 +160,50 @@ TEST_CASE_METHOD(Built, "a trained model of nested sequences is written for Padd
   train_and_check(class_loss(scores), {scores, rows});
 }
 
+TEST_CASE_METHOD(Built, "a trained model with a cell of its own is written as a DynamicRNN", "[paddle]") {
+  feeds["words"] = "i64[(1, 2), (), (3, 4, 5, 6), (7)]"_t;
+  const Var rows = embedding(b.data("words", i64, {}, 1), 9, 5);
+  const Var topic = fc(sequence_pool(rows, Pool::sum), 4);
+  const auto cell = [](const ScanStep& step) {
+    const Var next = gru_step(step.inputs[0], step.states[0], "cell") * sigmoid(step.context[0]);
+    return CellResult{{next}, {reduce_sum(next, {1})}};
+  };
+  const ScanResult forward = scan({rows}, {tanh(topic + 1)}, cell, {.context = {topic}});
+  const ScanResult backward = scan({rows}, {forward.final_states[0]}, cell, {.reverse = true, .context = {topic}});
+  const Var scores = fc(backward.final_states[0], 3).named("scores");
+  train_and_check(class_loss(scores), {scores, backward.outputs[0].named("sums")});
+}
+
+TEST_CASE_METHOD(Built, "a trained model of padded batches is written for Paddle", "[paddle]") {
+  feeds["x"] = random_tensor(random, f32, {4, 5, 2});
+  feeds["lengths"] = "i64[2, 4, 1, 3]"_t;
+  const Var x = b.data("x", f32, {Dim::symbol("steps"), 2});
+  const Var all = view(x, {x.dim(0) * x.dim(1), 2}, {even_level(b, x.dim(0), x.dim(1))});
+  const Var some = gru(sequence_unpad(x, b.feed("lengths", {i64, {x.dim(0)}})), 3);
+  const Var padded = sequence_pad(some, 7, x.dim(1)).out.named("padded");
+  const Var scores = (sequence_pool(gru(all, 3), Pool::last) + reduce_min(padded, {1})).named("scores");
+  train_and_check(class_loss(scores), {scores, padded});
+}
+
+TEST_CASE_METHOD(Built, "loops and branches are written for Paddle", "[paddle]") {
+  const Var x = b.data("x", f32, {2}, 1);
+  const Var limit = b.feed("limit", {f32, {1}});
+  const auto more = [&](const std::vector<Var>& carried) { return carried[0] < limit; };
+  const auto pass = [&](const std::vector<Var>& carried) -> std::vector<Var> {
+    const Var changed = cond(
+        carried[0] > 1, [&] { return std::vector{carried[1] * 3}; },
+        [&] { return std::vector{carried[1] + sequence_reverse(x)}; })[0];
+    return {carried[0] + 1, carried[2], changed, concat({carried[3], carried[0]})};
+  };
+  const Var zero = b.parameter({f32, {1}}, {.initializer = init::constant(0)});
+  Scope scope;
+  initialize(program, scope);
+  for (const Var& last : while_loop(more, pass, {zero, x, -x, zero}, {.varying = {3}})) b.output(last);
+  for (const char* passes : {"[0]", "[1]", "[5]"})
+    add(passes, program, scope, {{"x", "[([1, 2], [3, 4]), ([5, 6])]"_t}, {"limit", parse_tensor(passes)}});
+  run_in_paddle();
+}
+
 TEST_CASE_METHOD(Built, "a trained CNN for images of any size is written for Paddle", "[paddle]") {
   feeds["images"] = random_tensor(random, f32, {4, 2, 7, 9});
   Var maps = b.data("images", f32, {2, Dim::symbol("height"), Dim::symbol("width")});
