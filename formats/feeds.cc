@@ -19,7 +19,9 @@ struct JsonLists {
   static bool is_list(const Json& json) { return json.is_array(); }
   static int64_t size(const Json& json) { return std::ssize(json); }
   static const Json& item(const Json& json, int64_t index) { return json[static_cast<size_t>(index)]; }
-  static const char* kind(const Json& json) { return json.type_name(); }
+  static std::string kind(const Json& json) {
+    return json.is_string() ? "the string " + quote(json.get<std::string>().substr(0, 40)) : json.type_name();
+  }
   static std::optional<LoDTensor> array(const Json&) { return std::nullopt; }
 
   template <Element T>

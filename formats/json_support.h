@@ -18,7 +18,10 @@ auto translating_json_errors(const Action& action) {
     return action();
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
-    fail("{}", message.substr(message.find(']') + 2));  // after the library's own error code
+    // Python writes these unless it is told not to. The library quotes the text as far as their first letter.
+    const bool at_non_number = message.ends_with("N'") || message.ends_with("I'");
+    fail("{}{}", message.substr(message.find(']') + 2),  // after the library's own error code
+         at_non_number ? R"(; JSON has no NaN or Infinity, so write "nan", "inf" or "-inf")" : "");
   }
 }
 

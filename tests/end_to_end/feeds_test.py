@@ -147,6 +147,12 @@ class Json(ProgramTest):
         self.refuses("[[1]]", "object")
         self.refuses("")
 
+    def test_what_python_writes_for_missing_numbers(self):
+        declare("f32[n]")
+        for text, advice in (("NaN", 'write "nan"'), ("-Infinity", '"-inf"'), ('"N/A"', 'not the string "N/A"')):
+            write("in.json", f'{{"x": [1, {text}]}}')
+            self.fails("run m.lodc --feed in.json", advice)
+
     def test_numbers_that_a_feed_cannot_hold(self):
         declare("f32[n]")
         self.refuses('{"x": [1e39]}', "at [0]", "f32 cannot hold")
