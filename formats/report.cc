@@ -95,7 +95,7 @@ Batch timed_batch(const std::shared_ptr<const Plan>& plan, const Scope& scope, c
 bool is_quick_to_lay_out(const Diagram& diagram) {
   int64_t length = 0;
   for (const Diagram::Edge& edge : diagram.edges) length += edge.to - edge.from;
-  return diagram.nodes.size() <= 1500 && length <= 50'000;
+  return diagram.nodes.size() <= 1500 && length <= 15'000;
 }
 
 Json graphs(const Program& program, const Plan& plan) {

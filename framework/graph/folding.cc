@@ -258,21 +258,41 @@ std::vector<std::string> crowded_terminals(const Diagram& diagram) {
   return titles;
 }
 
-/// An edge from every layer to the optimiser would hide the rest, so only the last is drawn.
-void thin_gradient_edges(Diagram& diagram) {
-  constexpr size_t most = 4;
-  std::map<int, std::vector<int>> writers;
-  for (const Diagram::Edge& edge : diagram.edges) {
-    if (diagram.nodes[edge.from].role == Role::backward && diagram.nodes[edge.to].role != Role::backward)
-      writers[edge.to].push_back(edge.from);
+/// One edge for each pair of nodes. It has the type of its first value, and the count of the others.
+std::vector<Diagram::Edge> edges_between(const Diagram& diagram, const std::vector<int>& homes) {
+  std::vector<Diagram::Edge> edges;
+  std::map<std::pair<int, int>, std::set<int>> values;
+  for (Diagram::Edge edge : diagram.edges) {
+    edge.from = homes[edge.from];
+    edge.to = homes[edge.to];
+    if (edge.from == edge.to) continue;
+    std::set<int>& carried = values[{edge.from, edge.to}];
+    if (carried.insert(edge.value).second && carried.size() == 1) edges.push_back(std::move(edge));
   }
-  for (const auto& entry : writers) {
-    if (entry.second.size() <= most) continue;
-    const int last = std::ranges::max(entry.second);
-    std::erase_if(diagram.edges, [&](const Diagram::Edge& edge) {
-      return edge.to == entry.first && edge.from != last && diagram.nodes[edge.from].role == Role::backward;
-    });
-    diagram.nodes[entry.first].details.push_back(fmt::format("reads {} layers' gradients", entry.second.size()));
+  for (Diagram::Edge& edge : edges) {
+    const size_t others = values.at({edge.from, edge.to}).size() - 1;
+    if (others == 0) continue;
+    for (std::string* text : {&edge.type, &edge.tooltip}) *text += fmt::format(" and {} more", others);
+  }
+  return edges;
+}
+
+/// Edges from very many layers to one node would hide the rest, so it keeps the last and says how many there are.
+void thin_edges(Diagram& diagram) {
+  std::map<std::pair<int, Role>, std::set<int>> writers;
+  for (const Diagram::Edge& edge : diagram.edges) {
+    if (diagram.nodes[edge.from].kind == Kind::layer)
+      writers[{edge.to, diagram.nodes[edge.from].role}].insert(edge.from);
+  }
+  for (auto& entry : writers) {
+    const int reader = entry.first.first;
+    std::set<int>& hidden = entry.second;
+    const bool gathers_gradients = entry.first.second == Role::backward && diagram.nodes[reader].role != Role::backward;
+    if (hidden.size() <= (gathers_gradients ? 4 : 12)) continue;
+    diagram.nodes[reader].details.push_back(fmt::format("reads {} layers", hidden.size()));
+    hidden.erase(*hidden.rbegin());
+    std::erase_if(diagram.edges,
+                  [&](const Diagram::Edge& edge) { return edge.to == reader && hidden.contains(edge.from); });
   }
 }
 
@@ -336,13 +356,8 @@ Diagram folded(const Diagram& diagram) {
     describe(node, members[index]);
   }
 
-  std::set<std::pair<int, int>> joined;
-  for (Diagram::Edge edge : diagram.edges) {
-    edge.from = homes[edge.from];
-    edge.to = homes[edge.to];
-    if (edge.from != edge.to && joined.emplace(edge.from, edge.to).second) result.edges.push_back(std::move(edge));
-  }
-  thin_gradient_edges(result);
+  result.edges = edges_between(diagram, homes);
+  thin_edges(result);
   return result;
 }
 

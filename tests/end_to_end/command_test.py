@@ -101,7 +101,15 @@ class Usage(ProgramTest):
     def test_every_command_reports_a_bad_model(self):
         write("bad.lodc", "feed a: f32[2, 3]\nfeed b: f32[4, 5]\nc = matmul(a, b)\n")
         write("empty.lodc", "")
-        for line in ["shapes {}", "backward {} --loss c", "run {}", "plan {}", "dot {}", "convert {} out.lodm"]:
+        for line in [
+            "shapes {}",
+            "backward {} --loss c",
+            "run {}",
+            "plan {}",
+            "dot {}",
+            "report {} -o out.html",
+            "convert {} out.lodm",
+        ]:
             with self.subTest(line):
                 self.fails(line.format("bad.lodc"), "bad.lodc:3", "matmul", "f32[2, 3]", "f32[4, 5]")
                 self.fails(line.format("absent.lodc"), "absent.lodc", "No such file")
@@ -198,6 +206,7 @@ class Run(ProgramTest):
         before = Path("m.lodm").read_bytes()
         self.fails("run m.lodm --feed f.json -o m.lodm", "m.lodm", "is an input")
         self.fails("dot m.lodm -o ./m.lodm", "m.lodm", "is an input")
+        self.fails("report m.lodm -o m.lodm", "m.lodm", "is an input")
         self.fails("run m.lodm --feed f.json -o f.json", "f.json", "is an input")
         self.fails("run m.lodc --feed f.json --save m.lodc", "m.lodc", "is an input")
         self.assertEqual(Path("m.lodm").read_bytes(), before)

@@ -172,6 +172,29 @@ class Svg(ProgramTest):
         self.draw("m.lodc --fold")
         self.assertCountEqual(self.titles("node forward"), ["rnn.left", "rnn.right", "rnn.both"])
 
+    def test_an_edge_between_layers_counts_its_values(self):
+        write(
+            "m.lodc",
+            """feed x: f32[n]
+            param a.w: f32[1]
+            param b.w: f32[1]
+            p = elementwise_mul(x, a.w)
+            q = exp(p)
+            r = elementwise_mul(p, b.w)
+            s = elementwise_add(r, q)
+            t = elementwise_add(r, s)""",
+        )
+        self.draw("m.lodc --fold")
+        self.assertIn(["p", "f32[n] and 1 more"], self.labels("edge"))
+
+    def test_a_reader_of_many_layers_gives_their_count(self):
+        towers = [f"param t{k}.w: f32[2, 2]\ny{k} = matmul(x, t{k}.w)" for k in range(13)]
+        total = f"total = sum([{', '.join(f'y{k}' for k in range(13))}])"
+        write("m.lodc", "\n".join(["feed x: f32[n, 2]", *towers, total]))
+        self.draw("m.lodc --fold")
+        self.assertIn(["total", "sum", "reads 13 layers"], self.labels("node forward"))
+        self.assertEqual(len(self.labels("edge")), 13 + 1 + 1)
+
     def test_large_programs_fold_themselves(self):
         for pattern in ["block_{}.{}.w", "conv{}_{}_weights"]:
             write_chain(pattern.format(k, part) for k in range(20) for part in ("expand", "mix", "shrink"))
