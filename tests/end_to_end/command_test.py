@@ -114,7 +114,7 @@ class Usage(ProgramTest):
                 self.fails(line.format("bad.lodc"), "bad.lodc:3", "matmul", "f32[2, 3]", "f32[4, 5]")
                 self.fails(line.format("absent.lodc"), "absent.lodc", "No such file")
         self.fails("shapes empty.lodc", "empty.lodc", "is empty")
-        self.fails("shapes .", "Is a directory")
+        self.fails("shapes .", "it has no Paddle program")
         self.assertFalse(Path("out.lodm").exists())
 
 
