@@ -14,9 +14,12 @@ namespace {
 // Each line is: Paddle 3's names, the older name (or `=` for the same), the slot of each operand, `>`, the slot of each
 // result, and then any renamed attributes. An operand `@name` was an attribute. Results past those listed are internal.
 constexpr const char* op_table = R"(
-abs,cos,elu,erf,exp,floor,gelu,leaky_relu,log,logsigmoid,reciprocal,relu,relu6,rsqrt,sigmoid,sign,sin = X > Out
+abs,ceil,cos,elu,erf,exp,floor,gelu,log,log1p,logsigmoid,reciprocal,relu,relu6,rsqrt,sigmoid,sign,sin = X > Out
 softplus,softsign,sqrt,square,swish,tanh,softmax,log_softmax,logical_not,assign,increment,is_empty,share_data = X > Out
-silu swish X > Out
+silu,stanh,thresholded_relu,bitwise_not,flip,tril,triu,unbind,p_norm = X > Out
+leaky_relu = X > Out negative_slope=alpha
+mish = X > Out lambda=threshold
+hardtanh brelu X > Out
 hardswish hard_swish X > Out
 hardsigmoid hard_sigmoid X > Out
 pow = X > Out y=factor
@@ -30,6 +33,7 @@ minimum elementwise_min X Y > Out
 floor_divide elementwise_floordiv X Y > Out
 remainder elementwise_mod X Y > Out
 elementwise_pow,less_than,less_equal,greater_than,greater_equal,equal,not_equal,logical_and,logical_or = X Y > Out
+logical_xor,bitwise_and,bitwise_or,dot = X Y > Out
 add_n sum X > Out
 where = Condition X Y > Out
 scale = X ScaleTensor > Out
@@ -39,10 +43,13 @@ matmul matmul_v2 X Y > Out transpose_x=trans_x transpose_y=trans_y
 bmm matmul_v2 X Y > Out
 full fill_constant > Out
 full_with_tensor fill_constant ValueTensor ShapeTensor > Out
+full_batch_size_like fill_constant_batch_size_like Input > Out
 full_like fill_any_like X @value > Out
-assign_value = > Out
+assign_value = Overwritten > Out
 arange range Start End Step > Out
 shape = Input > Out
+numel size Input > Out
+sequence_mask = X MaxLenTensor > Y
 reshape reshape2 X Shape > Out
 flatten flatten_contiguous_range X > Out
 squeeze squeeze2 X @axes > Out
@@ -61,7 +68,10 @@ expand expand_v2 X Shape > Out
 expand_as expand_as_v2 X Y > Out
 tile = X RepeatTimes > Out
 gather = X Index Axis > Out
-gather_nd = X Index > Out
+gather_nd,index_sample = X Index > Out
+index_select = X Index > Out axis=dim
+pad = X @pad_value > Out
+pad3d = X Paddings > Out pad_value=value
 take_along_axis = Input Index > Result axis=Axis
 one_hot one_hot_v2 X depth_tensor > Out
 embedding lookup_table_v2 Ids W > Out sparse=is_sparse
@@ -69,17 +79,28 @@ sum reduce_sum X @dim > Out keepdim=keep_dim dtype=out_dtype
 mean reduce_mean X @dim > Out keepdim=keep_dim axis=dim
 max reduce_max X @dim > Out keepdim=keep_dim
 min reduce_min X @dim > Out keepdim=keep_dim
+prod reduce_prod X @dim > Out keepdim=keep_dim
+all reduce_all X > Out keepdim=keep_dim axis=dim
+any reduce_any X > Out keepdim=keep_dim axis=dim
+mean_all mean X > Out
 argmax arg_max X @axis > Out
 argmin arg_min X @axis > Out
 topk top_k_v2 X K > Out Indices
 argsort = X > Out Indices
 cumsum = X @axis > Out
 conv2d,depthwise_conv2d = Input Filter > Output
+conv2d_transpose,depthwise_conv2d_transpose = Input Filter @output_size > Output
 pool2d = X @ksize > Out
+max_pool2d_with_index = X > Out kernel_size=ksize
 batch_norm = X Mean Variance Scale Bias > Y MeanOut VarianceOut data_format=data_layout
-layer_norm = X Scale Bias > Y
+layer_norm,instance_norm = X Scale Bias > Y
 dropout = X Seed @dropout_prob > Out Mask mode=dropout_implementation
 nearest_interp nearest_interp_v2 X OutSize SizeTensor Scale > Out data_format=data_layout
+bilinear_interp bilinear_interp_v2 X OutSize SizeTensor Scale > Out data_format=data_layout
+bce_loss,sigmoid_cross_entropy_with_logits = X Label > Out
+nll_loss = X Label Weight > Out
+huber_loss = X Y > Out
+kldiv_loss = X Target > Loss
 cross_entropy_with_softmax softmax_with_cross_entropy Logits Label > Softmax Loss
 rnn = Input PreState WeightList SequenceLength DropoutState > Out DropoutState State
 viterbi_decode = Input Transition Length > Scores Path
@@ -349,8 +370,7 @@ class PirReader {
       const Names names = define(block, made[k], "%", name);
       if (!names.empty()) op.outputs[k < form.results.size() ? form.results[k] : fmt::format("result {}", k)] = names;
     }
-    if (name == "arange") op.attrs.erase("dtype");  // its operands have that type
-    if (name == "batch_norm") {                     // it changes its statistics in place
+    if (name == "batch_norm") {  // it changes its statistics in place
       for (const std::string slot : {"Mean", "Variance"}) {
         if (op.inputs.contains(slot)) op.outputs[slot + "Out"] = op.inputs[slot];
       }

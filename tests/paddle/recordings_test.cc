@@ -156,6 +156,8 @@ TEST_CASE("models from paddle.jit.save give Paddle's results and gradients", "[p
   replay_family("jit_models");
 }
 
+TEST_CASE("Paddle's functions give its results and gradients", "[paddle]") { replay_family("api_calls"); }
+
 TEST_CASE("pointwise ops agree with Paddle's", "[paddle]") { replay_family("pointwise_ops"); }
 
 TEST_CASE("dense ops agree with Paddle's", "[paddle]") { replay_family("dense_ops"); }
