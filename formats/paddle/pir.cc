@@ -2,6 +2,7 @@
 // in the older form, so that one set of rules serves both.
 
 #include <sstream>
+#include <unordered_set>
 
 #include "lodc/formats/json_support.h"
 #include "lodc/formats/paddle/wire.h"
@@ -16,7 +17,7 @@ namespace {
 constexpr const char* op_table = R"(
 abs,ceil,cos,elu,erf,exp,floor,gelu,log,log1p,logsigmoid,reciprocal,relu,relu6,rsqrt,sigmoid,sign,sin = X > Out
 softplus,softsign,sqrt,square,swish,tanh,softmax,log_softmax,logical_not,assign,increment,is_empty,share_data = X > Out
-silu,stanh,thresholded_relu,bitwise_not,flip,tril,triu,unbind,p_norm = X > Out
+silu,stanh,thresholded_relu,bitwise_not,flip,tril,triu,unbind,p_norm,maxout = X > Out
 leaky_relu = X > Out negative_slope=alpha
 mish = X > Out lambda=threshold
 hardtanh brelu X > Out
@@ -40,11 +41,14 @@ scale = X ScaleTensor > Out
 clip = X Min Max > Out
 cast = X > Out dtype=out_dtype
 matmul matmul_v2 X Y > Out transpose_x=trans_x transpose_y=trans_y
+bilinear bilinear_tensor_product X Y Weight Bias > Out
 bmm matmul_v2 X Y > Out
 full fill_constant > Out
 full_with_tensor fill_constant ValueTensor ShapeTensor > Out
 full_batch_size_like fill_constant_batch_size_like Input > Out
 full_like fill_any_like X @value > Out
+uniform uniform_random ShapeTensor @min @max > Out
+gaussian gaussian_random ShapeTensor > Out
 assign_value = Overwritten > Out
 arange range Start End Step > Out
 shape = Input > Out
@@ -68,6 +72,8 @@ expand expand_v2 X Shape > Out
 expand_as expand_as_v2 X Y > Out
 tile = X RepeatTimes > Out
 gather = X Index Axis > Out
+scatter = X Ids Updates > Out
+gather_tree = Ids Parents > Out
 gather_nd,index_sample = X Index > Out
 index_select = X Index > Out axis=dim
 pad = X @pad_value > Out
@@ -94,11 +100,14 @@ pool2d = X @ksize > Out
 max_pool2d_with_index = X > Out kernel_size=ksize
 batch_norm = X Mean Variance Scale Bias > Y MeanOut VarianceOut data_format=data_layout
 layer_norm,instance_norm = X Scale Bias > Y
+group_norm = X Scale Bias > Y data_format=data_layout
 dropout = X Seed @dropout_prob > Out Mask mode=dropout_implementation
 nearest_interp nearest_interp_v2 X OutSize SizeTensor Scale > Out data_format=data_layout
 bilinear_interp bilinear_interp_v2 X OutSize SizeTensor Scale > Out data_format=data_layout
 bce_loss,sigmoid_cross_entropy_with_logits = X Label > Out
 nll_loss = X Label Weight > Out
+label_smooth = X PriorDist > Out
+log_loss = Predicted Labels > Loss
 huber_loss = X Y > Out
 kldiv_loss = X Target > Loss
 cross_entropy_with_softmax softmax_with_cross_entropy Logits Label > Softmax Loss
@@ -252,6 +261,7 @@ class PirReader {
   const Names& operand(const Json& reference) {
     const auto found = values_.find(integer_of(reference.at("%")));
     require(found != values_.end(), "the value {} is used before it is made", integer_of(reference.at("%")));
+    read_.insert(found->second.begin(), found->second.end());
     return found->second;
   }
   Names operands(const Json& op) {
@@ -344,6 +354,12 @@ class PirReader {
       std::ranges::copy(define(inner, each, "#", "argument"), std::back_inserter(arguments));
     copy(inner, out, arguments);
     copy(inner, read_ops(only_block(op, 0), inner, depth + 1), carried);
+
+    // What the body sets without reading it may start as a placeholder of another type.
+    std::vector<Op>& ops = program_.blocks[inner].ops;
+    const auto body = ops.begin() + std::ssize(arguments);
+    const auto is_unread = [&](const Op& each) { return !read_.contains(each.outputs.at("Out").front()); };
+    ops.erase(std::remove_if(ops.begin(), body, is_unread), body);
   }
 
   void read_op(const Json& from, const std::string& name, size_t block) {
@@ -433,6 +449,7 @@ class PirReader {
   Description program_{.version = 3'000'000, .has_rank_zero = true};
   /// The variables of each value. 0 is no value.
   std::unordered_map<int64_t, Names> values_{{0, {}}};
+  std::unordered_set<std::string> read_;
   int64_t feeds_ = 0;
   /// These come last, since an output may have the name of a feed that other ops still read.
   std::vector<Op> fetches_;

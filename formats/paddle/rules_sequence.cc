@@ -133,8 +133,8 @@ void rnn_rule(Call& call) {
     for (int64_t cell = layer * directions; cell < (layer + 1) * directions; ++cell) {
       const auto weight = [&](int64_t k) { return weights[2 * cell + k]; };
       const auto bias = [&](int64_t k) { return weights[2 * (cells + cell) + k]; };
-      std::vector<Var> states;
-      for (const Var& all : first_states) states.push_back(view(slice(all, 0, cell, cell + 1), {batch, all.dim(2)}));
+      std::vector<Var> states = first_states;
+      for (Var& state : states) state = view(slice(state, 0, cell, cell + 1), {batch, state.dim(2)});
       // A GRU's reset gate multiplies its second bias, so only the other cells can add that ahead of the steps.
       const bool late_bias = mode == "GRU";
       const Var projected = matmul(x, weight(0), false, true) + (late_bias ? bias(0) : bias(0) + bias(1));
@@ -150,9 +150,8 @@ void rnn_rule(Call& call) {
     x = directions == 1 ? outputs[0] : concat(outputs, 1);
   }
   call.set("Out", transpose(lengths ? sequence_pad(x, 0, steps).out : view(x, {batch, steps, x.dim(1)}), {1, 0, 2}));
-  std::vector<Var> stacked;
-  for (const std::vector<Var>& each : last_states) stacked.push_back(stack(each));
-  stacked.resize(std::min(stacked.size(), names_in(call.op().outputs, "State").size()));
+  std::vector<Var> stacked(std::min(last_states.size(), names_in(call.op().outputs, "State").size()));
+  for (size_t k = 0; k < stacked.size(); ++k) stacked[k] = stack(last_states[k]);
   call.set_all("State", stacked);
 }
 

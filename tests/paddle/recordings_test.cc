@@ -178,7 +178,8 @@ TEST_CASE("each Paddle op that lodc runs has a recording", "[paddle]") {
       for (const std::string type : recording.about()["ops"]) unseen.erase(type);
     }
   }
-  CHECK(unseen == std::set<std::string>());
+  CAPTURE(unseen);
+  CHECK(unseen.empty());
 }
 
 TEST_CASE("real Paddle models give Paddle's results", "[paddle]") {

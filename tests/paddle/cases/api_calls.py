@@ -250,6 +250,25 @@ def losses(x, y, chances, ids):
 
 
 @calls
+def channels(image, vector):
+    grouped = F.group_norm(image, 2, weight=vector, bias=vector) if RELEASE == "3.3" else image * vector[:, None, None]
+    return grouped, F.maxout(image, 2), F.adaptive_avg_pool2d(image, 2)
+
+
+@calls
+def targets(x, y, chances, square):
+    smooth = [F.label_smooth(chances), F.log_loss(chances[:, :1], (y[:, :1] > 0).astype("float32"))]
+    return smooth, F.margin_ranking_loss(x, y, paddle.sign(chances - 0.5)), F.bilinear(x, y, square[None] / 4)
+
+
+@calls
+def updates(x, square, ids):
+    steps = paddle.stack([ids % 2, ids // 2], 1).unsqueeze(1)
+    draws = [paddle.uniform([2], min=0.5, max=0.500001), paddle.normal(1.5, 1e-7, [2])]
+    return paddle.scatter(square, ids, x, overwrite=False), F.gather_tree(steps + 5, steps), draws
+
+
+@calls
 def arrays(x, y):
     array = paddle.tensor.create_array("float32")
     for k, item in enumerate([x, y * 2]):

@@ -147,6 +147,25 @@ def transformer_encoder():
     return Encoder(), batch
 
 
+@model(gradients=False)
+def greedy_decoder():
+    class Decoder(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.embedding, self.cell, self.head = nn.Embedding(11, 4), nn.LSTMCell(4, 3), nn.Linear(3, 11)
+
+        def forward(self, words):
+            word, chosen = words[:, 0], []
+            _, state = self.cell(self.embedding(word))
+            for _ in range(paddle.shape(words)[1]):
+                hidden, state = self.cell(self.embedding(word) * 4, state)
+                word = paddle.argmax(self.head(hidden * 8), 1)
+                chosen.append(word)
+            return paddle.stack(chosen, 1), state[0]
+
+    return Decoder(), lambda draws: {"words": draws.ints(11, draws.n, draws.number(1, 5))}
+
+
 @model()
 def loop_and_branch():
     class Looper(nn.Layer):
