@@ -25,10 +25,19 @@ Var filled(Call& call, const Shape& shape, DType dtype, double value) {
   return fill_constant(call.builder(), shape, dtype, is_integer(dtype) ? std::trunc(value) : value);
 }
 
+/// `paddle.jit` starts a name that only a loop sets as one number, and declares it as the tensor that it will become.
+void set_constant(Call& call, const Var& value) {
+  const Names& names = names_in(call.op().outputs, "Out");
+  const Variable* declared = names.empty() ? nullptr : call.translator().declared(names.front());
+  const bool is_placeholder = value.rank() <= 1 && value.type().numel() == 1 && declared != nullptr &&
+                              declared->dims.size() > 1 && !is_before(call, 2);
+  call.set("Out", is_placeholder ? Value(Dropped{"it has no value until a block sets it"}) : Value(value));
+}
+
 void fill_constant_rule(Call& call) {
   const Shape shape = call.sizes("shape", {"ShapeTensor", "ShapeTensorList"});
   const DType dtype = call.attr("dtype", f32);
-  if (!call.has("ValueTensor")) return call.set("Out", filled(call, shape, dtype, fill_value(call)));
+  if (!call.has("ValueTensor")) return set_constant(call, filled(call, shape, dtype, fill_value(call)));
   call.ignore({"value", "str_value"});
   const Var value = view(cast(call.input("ValueTensor"), dtype), {});
   call.set("Out", product(shape) == 1 ? view(value, shape) : broadcast_to(value, shape));
@@ -346,7 +355,11 @@ void one_hot_rule(Call& call) {
   call.become(call.op().type, {}, {{"depth", depth.front()}});
 }
 
-void assign_rule(Call& call) { call.set("Out", call.translator().value(call.name("X"))); }
+void assign_rule(Call& call) {
+  const std::string& name = call.name("X");
+  const Value* found = call.translator().find(name);  // unlike `value`, it lets a placeholder pass
+  call.set("Out", found != nullptr ? *found : call.translator().value(name));
+}
 
 }  // namespace
 
@@ -362,7 +375,7 @@ Rules tensor_rules() {
   add(rules, "fill_any_like fill_zeros_like", fill_like);
   add(rules, "assign_value", [](Call& call) {
     call.ignore({"Overwritten"});
-    call.set("Out", listed_values(call, call.attr<DType>("dtype")));
+    set_constant(call, listed_values(call, call.attr<DType>("dtype")));
   });
   add(rules, "uniform_random gaussian_random", random_rule);
   add(rules, "range", range_rule);

@@ -161,7 +161,7 @@ def greedy_decoder():
                 hidden, state = self.cell(self.embedding(word) * 4, state)
                 word = paddle.argmax(self.head(hidden * 8), 1)
                 chosen.append(word)
-            return paddle.stack(chosen, 1), state[0]
+            return paddle.stack(chosen, 1), hidden
 
     return Decoder(), lambda draws: {"words": draws.ints(11, draws.n, draws.number(1, 5))}
 
