@@ -21,7 +21,8 @@ class PaddedBands {
     const Dim width = max(window.places[1], 1);
     const Dim copies = channels * phases(window) * window.size[1];
     const Dim rows = min(window.places[0], max(cached / copies / width - halo(window), fewest_places / width + 2));
-    const Dim copy = in_place ? 0 : whole_vectors((rows + halo(window)) * width);
+    // An odd number of cache lines, so that the copies fall into different sets.
+    const Dim copy = in_place ? 0 : whole_vectors((rows + halo(window)) * width / 2) * 2 + kernels::max_lanes;
     workers = in_place ? most_workers : min(workers, most_workers);
     lowering.sizes = {window.before[0], window.before[1], window.places[0], window.places[1], channels, rows, copy,
                       workers};
