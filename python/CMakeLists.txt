@@ -27,12 +27,12 @@ add_custom_command(OUTPUT ${package}/ops.pyi DEPENDS lodc_python lodc ${modules}
 add_custom_target(lodc_python_package ALL DEPENDS ${package}/ops.pyi lodc_command)
 
 if(SKBUILD)
-  # A wheel cannot hold links, so the library has just one name.
-  set_property(TARGET lodc PROPERTY VERSION)
-  set_property(TARGET lodc PROPERTY SOVERSION)
+  # A wheel cannot hold links, so the library has just the name by which a plugin asks for it.
+  get_target_property(soversion lodc SOVERSION)
+  set_property(TARGET lodc PROPERTY VERSION ${soversion})
   set_property(TARGET lodc_command PROPERTY INSTALL_RPATH $ORIGIN/../lib)
   install(TARGETS lodc_python DESTINATION lodc)
-  install(TARGETS lodc DESTINATION lodc/lib)
+  install(TARGETS lodc LIBRARY DESTINATION lodc/lib NAMELINK_SKIP)
   install(TARGETS lodc_command DESTINATION lodc/bin)
   install(FILES ${package}/ops.pyi DESTINATION lodc)
   install(DIRECTORY ${package}/_core DESTINATION lodc)
