@@ -1,13 +1,12 @@
 """Training in Paddle 1.8, for fine_tune_test.cc. `model` is saved for inference before the first step, and the folder
 `persistables` after the last."""
 
-import paddle.fluid as fluid
-
-from recording import case, fresh_program, run
+from recording import RELEASE, base, case, fresh_program, run
 from tensors import offsets
 
 CASES = {}
-layers = fluid.layers
+fluid = base
+layers = base.layers if RELEASE == "1.8" else None
 
 
 def train(recording, main, feed, scores, optimizer, batch):
