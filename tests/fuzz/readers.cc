@@ -5,6 +5,7 @@
 #include <lodc/lodc.h>
 #include <unistd.h>
 
+#include <ctime>
 #include <fstream>
 #include <random>
 
@@ -24,11 +25,14 @@ Path stored(const char* name, std::string_view bytes) {
   return folder / name;
 }
 
+/// libFuzzer's own limit is on the clock, which a busy machine exceeds.
 int attempt(const uint8_t* data, size_t size, void (*read)(std::string_view)) {
+  const std::clock_t start = std::clock();
   try {
     read({reinterpret_cast<const char*>(data), size});
   } catch (const lodc::Error&) {
   }
+  lodc::require(std::clock() - start < 5 * CLOCKS_PER_SEC, "the input took over 5 s of CPU time");
   return 0;
 }
 
