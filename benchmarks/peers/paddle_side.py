@@ -1,6 +1,5 @@
 """Enters Paddle's predictor in a contest: each release, with each set of options that gives lodc's results."""
 
-import functools
 import os
 import subprocess
 import sys
@@ -23,6 +22,7 @@ LOG = BUILD / "paddle.log"
 TOLERANCE = 1e-4
 # The IR passes are always on. Paddle 3's new IR reuses memory by itself.
 OPTIONS = [(memory, *more) for memory in ("memory reuse", "PIR") for more in ((), ("oneDNN",))]
+RUNNING: dict[tuple[Path, int], Dialogue] = {}
 
 
 def new_folder() -> Path:
@@ -52,10 +52,12 @@ def load_in_lodc(model: Path, batches: tuple[Path, ...]) -> list[list[np.ndarray
     return [[arrays[name] for name in names] for arrays in map(np.load, paths)]
 
 
-@functools.cache
 def process(python: Path, threads: int) -> Dialogue:
-    command = on_cores(threads, python, Path(__file__).with_name("paddle_peer.py"))
-    return Dialogue(command, os.environ | ALLOCATOR, LOG.open("a"))
+    """A new one if the last has ended."""
+    if (python, threads) not in RUNNING or RUNNING[python, threads].process.poll() is not None:
+        command = on_cores(threads, python, Path(__file__).with_name("paddle_peer.py"))
+        RUNNING[python, threads] = Dialogue(command, os.environ | ALLOCATOR, LOG.open("a"))
+    return RUNNING[python, threads]
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,11 @@ class Predictor(Entrant):
         """Why it cannot take part, if it cannot."""
         folder = new_folder()
         paths = [folder / batch.name for batch in self.batches]
-        if refusal := self.ask(len(paths), ask="results", results=paths):
+        try:
+            refusal = self.ask(len(paths), ask="results", results=paths)
+        except RuntimeError as crash:  # as when an old release is given a newer format
+            refusal = str(crash)
+        if refusal:
             return f"cannot run it: {refusal}"
         for path, results in zip(paths, wanted):
             with np.load(path) as theirs:
