@@ -3,7 +3,9 @@ function(lodc_target_defaults target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${LODC_WARNINGS_AS_ERRORS}>:-Werror>
     # GCC 12 raises these wrongly, inside std::string and Boost.Graph.
-    "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
+    # It takes a joined source for a header.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   if(LODC_SANITIZE)
     set(flags -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   elseif(LODC_SANITIZE_THREADS)
@@ -14,6 +16,30 @@ function(lodc_target_defaults target)
   endif()
   target_compile_options(${target} PRIVATE ${flags} -fno-omit-frame-pointer)
   target_link_options(${target} PRIVATE ${flags})
+endfunction()
+
+# Replaces the sources of each folder by one file that includes them, since most of a file's time goes on its headers.
+# Highway's files include themselves, and stay apart.
+function(lodc_join_sources list)
+  if(NOT LODC_JOIN_SOURCES)
+    return()
+  endif()
+  foreach(source IN LISTS ${list})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    if(folder STREQUAL operators/kernels)
+      list(APPEND apart ${source})
+    else()
+      list(APPEND folders ${folder})
+      string(APPEND includes_${folder} "#include \"${source}\"  // NOLINT(bugprone-suspicious-include)\n")
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES folders)
+  foreach(folder IN LISTS folders)
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/joined/${folder}/all.cc CONTENT "${includes_${folder}}" @ONLY)
+    list(APPEND apart ${PROJECT_BINARY_DIR}/joined/${folder}/all.cc)
+  endforeach()
+  set(${list} ${apart} PARENT_SCOPE)
 endfunction()
 
 function(lodc_add_program name)

@@ -91,6 +91,9 @@ inline void require_representable(double value, DType dtype) {
   visit_dtype(dtype, [&]<class T>(T) { convert_exactly<T>(value); });
 }
 
+/// The axis of X that the attribute `axis` names.
+inline int axis_of(const OpView& op) { return op.input("X").axis(op.attr<int64_t>("axis")); }
+
 /// The level that an op works within: the innermost of its `lod` attribute.
 inline Level level_of(const OpAttributes& op) {
   require(!op.attr<LoD>("lod").empty(), "needs sequences, but there is no LoD");

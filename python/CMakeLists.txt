@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/lodc)
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cc)
+lodc_join_sources(sources)
 nanobind_add_module(lodc_python NB_SUPPRESS_WARNINGS ${sources} ${PROJECT_SOURCE_DIR}/tools/op_reference.cc)
 set_target_properties(lodc_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
 target_include_directories(lodc_python PRIVATE ${PROJECT_SOURCE_DIR}/tools)

@@ -20,6 +20,7 @@ target_compile_options(lodc_test_support PUBLIC -O0)
 lodc_target_defaults(lodc_test_support)
 
 file(GLOB sources CONFIGURE_DEPENDS formats/*_test.cc framework/*_test.cc models/*_test.cc ops/*_test.cc paddle/*_test.cc passes/*_test.cc)
+lodc_join_sources(sources)
 lodc_add_program(lodc_tests ${sources})
 target_link_libraries(lodc_tests PRIVATE lodc_test_support)
 target_precompile_headers(lodc_tests PRIVATE support/testing.h)

@@ -9,7 +9,6 @@ namespace lodc {
 namespace {
 
 using Kind = Diagram::Kind;
-constexpr int none = Diagram::none;
 
 /// The length of the character that starts `text`, or 0 if XML does not allow it or it would not show.
 size_t character_length(std::string_view text) {
@@ -35,8 +34,8 @@ bool is_made_up(std::string_view name) {
 
 /// Where a variable comes from. Parameters and state have no node: they are listed in the ops that read them.
 struct Source {
-  int node = none;
-  int value = none;
+  int node = Diagram::none;
+  int value = Diagram::none;
   std::string name{};
   const VarDesc* var = nullptr;
   /// It is worked out from the parameter `var`, once and not in each run.
@@ -80,9 +79,9 @@ class Drawer {
   Diagram draw(Scene scene) {
     const Program& program = scene.program;
     for (const VarId id : program.block().arguments) {
-      define(scene, id, program.var(id).persistable() ? none : add_terminal(program.var(id).name, program, id));
+      define(scene, id, program.var(id).persistable() ? Diagram::none : add_terminal(program.var(id).name, program, id));
     }
-    draw_ops(scene, program.block(), none);
+    draw_ops(scene, program.block(), Diagram::none);
     for (const auto& [name, id] : program.default_outputs())
       read(scene.sources.at(id), add_terminal(name, program, id));
     note_updates(scene);
@@ -114,7 +113,7 @@ class Drawer {
       const auto of = name.ends_with("@GRAD") ? program.find(name.substr(0, name.rfind('@')) + "#0") : std::nullopt;
       if (of && program.var(*of).kind == VarKind::parameter) node.parameter = printable(program.var(*of).name);
     }
-    if (op.provenance.role == Role::backward && box == none && !op.provenance.origin.empty())
+    if (op.provenance.role == Role::backward && box == Diagram::none && !op.provenance.origin.empty())
       node.details.push_back("for " + node.origin);
     return add(std::move(node));
   }
@@ -136,7 +135,7 @@ class Drawer {
 
   void read(const Source& source, int reader) {
     const VarDesc& var = *source.var;
-    if (source.node != none) {
+    if (source.node != Diagram::none) {
       const bool named = !is_made_up(source.name) && var.kind == VarKind::result && var.block == BlockId::root &&
                          diagram_.nodes[reader].kind != Kind::terminal && diagram_.nodes[reader].kind != Kind::port;
       diagram_.edges.push_back({source.node, reader, source.value, named ? printable(source.name) : "", brief(var.type),
@@ -155,7 +154,7 @@ class Drawer {
     for (const VarKind kind : {VarKind::parameter, VarKind::state}) {
       for (const auto& [target, value] : scene.program.updates) {
         const int writer = scene.sources.at(value).node;
-        if (writer == none || scene.program.var(target).kind != kind) continue;
+        if (writer == Diagram::none || scene.program.var(target).kind != kind) continue;
         std::vector<std::string>& details = diagram_.nodes[writer].details;
         if (kind == VarKind::parameter || details.empty())
           details.push_back("updates " + printable(scene.program.var(target).name));
@@ -168,14 +167,14 @@ class Drawer {
     const std::vector<VarId> inputs = flatten(op.inputs);
     const auto first = std::ranges::find_if(inputs, [&](VarId id) { return scene.sources.at(id).var->persistable(); });
     for (const VarId id : flatten(op.outputs)) {
-      define(scene, id, none);
+      define(scene, id, Diagram::none);
       if (first != inputs.end()) scene.sources[id] = {.var = scene.sources.at(*first).var, .prepared = true};
     }
   }
 
   void draw_ops(Scene& scene, const Block& block, int box) {
     for (const OpDesc& op : block.ops) {
-      const auto has_node = [&](VarId id) { return scene.sources.at(id).node != none; };
+      const auto has_node = [&](VarId id) { return scene.sources.at(id).node != Diagram::none; };
       if (scene.uncalled.contains(&op) && std::ranges::none_of(flatten(op.inputs), has_node)) {
         skip_prepared(scene, op);
         continue;
@@ -205,7 +204,7 @@ class Drawer {
     const size_t passed = passed_on(scene.program, op, block);
     const size_t own_inputs = inputs.size() - passed;
     const size_t own_arguments = block.arguments.size() - passed;
-    const int head = own_inputs + own_arguments > 0 ? add_op(scene.program, op, Kind::op, box) : none;
+    const int head = own_inputs + own_arguments > 0 ? add_op(scene.program, op, Kind::op, box) : Diagram::none;
     for (size_t k = 0; k < own_inputs; ++k) read(scene.sources.at(inputs[k]), head);
     for (size_t k = 0; k < own_arguments; ++k) define(scene, block.arguments[k], head);
     for (size_t k = 0; k < passed; ++k)
@@ -214,7 +213,7 @@ class Drawer {
     const std::vector<VarId> outputs = flatten(op.outputs);
     for (size_t k = 0; k < outputs.size(); ++k) {
       const Source result = scene.sources.at(block.results[k]);
-      if (result.node == none) {
+      if (result.node == Diagram::none) {
         scene.sources[outputs[k]] = result;
         continue;
       }
@@ -238,7 +237,7 @@ class Drawer {
       for (const VarId id : block.arguments) define(scene, id, entry);
       for (size_t k = 1; k <= passed; ++k) {
         const Source& outer = scene.sources.at(inputs[inputs.size() - k]);
-        if (outer.node != none) continue;
+        if (outer.node != Diagram::none) continue;
         scene.sources[block.arguments[block.arguments.size() - k]] = outer;
         goes_straight[inputs.size() - k] = true;
       }

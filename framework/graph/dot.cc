@@ -7,7 +7,6 @@ namespace lodc {
 namespace {
 
 using Kind = Diagram::Kind;
-constexpr int none = Diagram::none;
 
 struct Colours {
   const char* name;
@@ -57,7 +56,7 @@ std::string node_text(const Diagram::Node& node, size_t index) {
 std::string nodes_text(const Diagram& diagram) {
   // The last entry is the top level. Children come after their parents, so they are finished first.
   std::vector<std::string> contents(diagram.boxes.size() + 1);
-  const auto inside = [&](int box) -> std::string& { return box == none ? contents.back() : contents[box]; };
+  const auto inside = [&](int box) -> std::string& { return box == Diagram::none ? contents.back() : contents[box]; };
   for (size_t k = 0; k < diagram.nodes.size(); ++k) inside(diagram.nodes[k].box) += node_text(diagram.nodes[k], k);
   for (size_t k = diagram.boxes.size(); k-- > 0;) {
     const Diagram::Box& box = diagram.boxes[k];
@@ -104,7 +103,7 @@ std::string lone_nodes_text(const Diagram& diagram) {
   for (const Diagram::Edge& edge : diagram.edges) linked[edge.from] = linked[edge.to] = true;
   std::vector<size_t> lone;
   for (size_t k = 0; k < linked.size(); ++k) {
-    if (!linked[k] && diagram.nodes[k].box == none) lone.push_back(k);
+    if (!linked[k] && diagram.nodes[k].box == Diagram::none) lone.push_back(k);
   }
   return lone.size() < 2 ? "" : fmt::format("n{} [style=invis];\n", fmt::join(lone, " -> n"));
 }

@@ -14,7 +14,6 @@ namespace lodc {
 namespace {
 
 using Kind = Diagram::Kind;
-constexpr int none = Diagram::none;
 constexpr size_t most_layers = 36;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -53,7 +52,7 @@ struct Layers {
   Layers renamed(const std::vector<std::string>& new_names) const {
     Layers joined;
     for (const std::string& name : new_names) joined.named(name);
-    for (const int layer : of_node) joined.of_node.push_back(layer == none ? none : joined.named(new_names[layer]));
+    for (const int layer : of_node) joined.of_node.push_back(layer == Diagram::none ? Diagram::none : joined.named(new_names[layer]));
     return joined;
   }
 };
@@ -63,7 +62,7 @@ class LayerFinder {
   /// `stays` marks the nodes that join no layer.
   LayerFinder(const Diagram& diagram, const std::vector<bool>& stays)
       : nodes_(diagram.nodes), stays_(stays), writers_(nodes_.size()), readers_(nodes_.size()) {
-    layers_.of_node.assign(nodes_.size(), none);
+    layers_.of_node.assign(nodes_.size(), Diagram::none);
     for (const Diagram::Edge& edge : diagram.edges) {
       writers_[edge.to].push_back(edge.from);
       readers_[edge.from].push_back(edge.to);
@@ -91,7 +90,7 @@ class LayerFinder {
   }
 
  private:
-  bool is_open(int node) const { return layers_.of_node[node] == none && !stays_[node]; }
+  bool is_open(int node) const { return layers_.of_node[node] == Diagram::none && !stays_[node]; }
 
   void name(int node, const std::string& variable) {
     if (is_open(node)) layers_.of_node[node] = layers_.named(layer_name(variable));
@@ -101,11 +100,11 @@ class LayerFinder {
   template <class Order>
   void follow(int node, const std::vector<int>& others, Order order) {
     if (!is_open(node)) return;
-    int best = none;
+    int best = Diagram::none;
     for (const int other : others) {
-      if (layers_.of_node[other] != none && (best == none || order(other, best))) best = other;
+      if (layers_.of_node[other] != Diagram::none && (best == Diagram::none || order(other, best))) best = other;
     }
-    if (best != none) layers_.of_node[node] = layers_.of_node[best];
+    if (best != Diagram::none) layers_.of_node[node] = layers_.of_node[best];
   }
 
   bool is_only_reader(int node, int writer) const {
@@ -119,14 +118,14 @@ class LayerFinder {
       return nodes_[other].kind == Kind::terminal && is_only_reader(node, other);
     };
     return std::ranges::any_of(writers_[node], is_own_feed) &&
-           std::ranges::any_of(writers_[node], [&](int other) { return layers_.of_node[other] != none; });
+           std::ranges::any_of(writers_[node], [&](int other) { return layers_.of_node[other] != Diagram::none; });
   }
 
   /// An op where side-by-side layers end belongs to neither, or they would look stacked. Its name starts as theirs do.
   void name_junction(int node) {
     std::set<int> ends;
     for (const int writer : writers_[node]) {
-      if (layers_.of_node[writer] != none && is_only_reader(node, writer)) ends.insert(layers_.of_node[writer]);
+      if (layers_.of_node[writer] != Diagram::none && is_only_reader(node, writer)) ends.insert(layers_.of_node[writer]);
     }
     if (ends.size() < 2 || !is_open(node)) return;
     const std::string& first = layers_.names[*ends.begin()];
@@ -144,7 +143,7 @@ class LayerFinder {
     for (size_t node = 0; node < nodes_.size(); ++node) {
       if (nodes_[node].role == Role::update) continue;
       const auto entry = by_origin.try_emplace({nodes_[node].where, nodes_[node].origin}, layers_.of_node[node]).first;
-      if (nodes_[node].role == Role::forward && entry->second != layers_.of_node[node]) entry->second = none;
+      if (nodes_[node].role == Role::forward && entry->second != layers_.of_node[node]) entry->second = Diagram::none;
       if (nodes_[node].role == Role::backward && is_open(static_cast<int>(node))) layers_.of_node[node] = entry->second;
     }
   }
@@ -185,7 +184,7 @@ std::vector<int> keep_bodies(const Diagram& diagram, Diagram& into) {
   std::vector<std::set<std::string>> layers(diagram.boxes.size());
   for (const Diagram::Node& node : diagram.nodes) {
     if (node.parameter.empty() || node.role != Role::forward) continue;
-    for (int box = node.box; box != none; box = diagram.boxes[box].parent) {
+    for (int box = node.box; box != Diagram::none; box = diagram.boxes[box].parent) {
       if (!diagram.boxes[box].fused) layers[box].insert(layer_name(node.parameter));
     }
   }
@@ -194,7 +193,7 @@ std::vector<int> keep_bodies(const Diagram& diagram, Diagram& into) {
   std::vector<int> places;
   for (Diagram::Box box : diagram.boxes) {
     const bool kept = few && layers[places.size()].size() > 1;
-    if (box.parent != none) box.parent = places[box.parent];
+    if (box.parent != Diagram::none) box.parent = places[box.parent];
     places.push_back(kept ? static_cast<int>(into.boxes.size()) : box.parent);
     if (kept) into.boxes.push_back(box);
   }
@@ -302,7 +301,7 @@ Diagram folded(const Diagram& diagram) {
   Diagram result;
   result.abbreviates = diagram.abbreviates;
   const std::vector<int> places = keep_bodies(diagram, result);
-  const auto place_of = [&](int box) { return box == none ? none : places[box]; };
+  const auto place_of = [&](int box) { return box == Diagram::none ? Diagram::none : places[box]; };
   std::vector<bool> stays;
   stays.reserve(diagram.nodes.size());
   for (const Diagram::Node& node : diagram.nodes)
@@ -326,13 +325,13 @@ Diagram folded(const Diagram& diagram) {
     int found = next;
     if (!crowds[index].empty()) {
       home = {.kind = Kind::terminal, .title = crowds[index]};
-      found = groups.try_emplace({home.role, none, none, none, home.title}, next).first->second;
+      found = groups.try_emplace({home.role, Diagram::none, Diagram::none, Diagram::none, home.title}, next).first->second;
     } else if (stays[index]) {
       home = node;
       ports_passed += node.kind == Kind::port ? 1 : 0;
     } else if (node.role == Role::update) {
       home.title = "update";
-      found = groups.try_emplace({node.role, place_of(node.box), none, none, ""}, next).first->second;
+      found = groups.try_emplace({node.role, place_of(node.box), Diagram::none, Diagram::none, ""}, next).first->second;
     } else {
       found = groups.try_emplace({node.role, place_of(node.box), ports_passed, layers.of_node[index] / run, ""}, next)
                   .first->second;

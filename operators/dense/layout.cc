@@ -67,8 +67,6 @@ OpSchema stop_gradient_op() {
       .infer(same_type);
 }
 
-int axis_of(const OpView& op) { return op.input("X").axis(op.attr<int64_t>("axis")); }
-
 void lower_axis(Lowering& lowering) { lowering.params = axis_of(lowering); }
 
 /// The levels of `parts` laid end to end.

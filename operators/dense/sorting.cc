@@ -10,8 +10,6 @@ namespace {
 constexpr const char* no_gradient_of_position = "Its result is a position.";
 constexpr const char* lod_unless_rows = "Keeps the LoD unless the axis is 0.";
 
-int axis_of(const OpView& op) { return op.input("X").axis(op.attr<int64_t>("axis")); }
-
 /// The type of `count` positions along an axis of `x`.
 Type positions_type(const Type& x, int axis, Dim count) {
   Type out{i64, x.shape, axis == 0 ? LoD{} : x.lod};

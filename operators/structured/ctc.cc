@@ -70,7 +70,7 @@ void each_ctc_sequence(const KernelContext& k, const Machine<T>& machine, const 
 Dim total_states(const OpView& op) { return op.input("Label").dim(0) * 2 + op.input("Label").level().groups(); }
 
 template <class T>
-void loss_kernel(const KernelContext& k, const Machine<T>& machine) {
+void ctc_loss_kernel(const KernelContext& k, const Machine<T>& machine) {
   const bool zero_infinity = k.attr<bool>("zero_infinity");
   T* rows = reinterpret_cast<T*>(k.scratch<double>() + k.size(0));
   T* out = k.output(0).data<T>();
@@ -80,7 +80,7 @@ void loss_kernel(const KernelContext& k, const Machine<T>& machine) {
   });
 }
 
-OpSchema loss_op() {
+OpSchema ctc_loss_op() {
   return with_float_kernels(
       ctc_schema("warpctc",
                  "The CTC loss: the negative log-likelihood of each sequence of labels, over all alignments.")
@@ -105,7 +105,7 @@ OpSchema loss_op() {
             lowering.scratch_bytes =
                 total_states(lowering) * sizeof(double) + logits.with_rows(logits.level().groups()).bytes();
           }),
-      [](const KernelContext& k, const auto& machine) { loss_kernel(k, machine); });
+      [](const KernelContext& k, const auto& machine) { ctc_loss_kernel(k, machine); });
 }
 
 void infer_gradient(InferShapeContext& context) {
@@ -121,7 +121,7 @@ void infer_gradient(InferShapeContext& context) {
 }
 
 template <class T>
-void gradient_kernel(const KernelContext& k, const Machine<T>& machine) {
+void ctc_gradient_kernel(const KernelContext& k, const Machine<T>& machine) {
   const bool normalise = k.attr<bool>("norm_by_times");
   const auto frames = k.input(0).offsets();
   const auto cells = k.output(1).offsets();
@@ -135,7 +135,7 @@ void gradient_kernel(const KernelContext& k, const Machine<T>& machine) {
   });
 }
 
-OpSchema gradient_op() {
+OpSchema ctc_gradient_op() {
   return with_float_kernels(
       ctc_schema("warpctc_grad", "The gradient of `warpctc`.")
           .input("LossGrad", "", floats)
@@ -152,7 +152,7 @@ OpSchema gradient_op() {
               cells[s + 1] = cells[s] + (frames[s + 1] - frames[s]) * (2 * (labels[s + 1] - labels[s]) + 1);
             }
           }),
-      [](const KernelContext& k, const auto& machine) { gradient_kernel(k, machine); });
+      [](const KernelContext& k, const auto& machine) { ctc_gradient_kernel(k, machine); });
 }
 
 void expand_align(Expansion& e) {
@@ -224,7 +224,7 @@ OpSchema edit_distance_op() {
 
 }  // namespace
 
-std::vector<OpSchema> ctc_ops() { return {loss_op(), gradient_op(), align_op(), edit_distance_op()}; }
+std::vector<OpSchema> ctc_ops() { return {ctc_loss_op(), ctc_gradient_op(), align_op(), edit_distance_op()}; }
 
 Var warpctc(const Arg& logits, const Var& label, const CtcOptions& options) {
   return append_op(
