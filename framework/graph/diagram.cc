@@ -79,7 +79,8 @@ class Drawer {
   Diagram draw(Scene scene) {
     const Program& program = scene.program;
     for (const VarId id : program.block().arguments) {
-      define(scene, id, program.var(id).persistable() ? Diagram::none : add_terminal(program.var(id).name, program, id));
+      define(scene, id,
+             program.var(id).persistable() ? Diagram::none : add_terminal(program.var(id).name, program, id));
     }
     draw_ops(scene, program.block(), Diagram::none);
     for (const auto& [name, id] : program.default_outputs())

@@ -52,7 +52,8 @@ struct Layers {
   Layers renamed(const std::vector<std::string>& new_names) const {
     Layers joined;
     for (const std::string& name : new_names) joined.named(name);
-    for (const int layer : of_node) joined.of_node.push_back(layer == Diagram::none ? Diagram::none : joined.named(new_names[layer]));
+    for (const int layer : of_node)
+      joined.of_node.push_back(layer == Diagram::none ? Diagram::none : joined.named(new_names[layer]));
     return joined;
   }
 };
@@ -125,7 +126,8 @@ class LayerFinder {
   void name_junction(int node) {
     std::set<int> ends;
     for (const int writer : writers_[node]) {
-      if (layers_.of_node[writer] != Diagram::none && is_only_reader(node, writer)) ends.insert(layers_.of_node[writer]);
+      if (layers_.of_node[writer] != Diagram::none && is_only_reader(node, writer))
+        ends.insert(layers_.of_node[writer]);
     }
     if (ends.size() < 2 || !is_open(node)) return;
     const std::string& first = layers_.names[*ends.begin()];
@@ -325,7 +327,8 @@ Diagram folded(const Diagram& diagram) {
     int found = next;
     if (!crowds[index].empty()) {
       home = {.kind = Kind::terminal, .title = crowds[index]};
-      found = groups.try_emplace({home.role, Diagram::none, Diagram::none, Diagram::none, home.title}, next).first->second;
+      found =
+          groups.try_emplace({home.role, Diagram::none, Diagram::none, Diagram::none, home.title}, next).first->second;
     } else if (stays[index]) {
       home = node;
       ports_passed += node.kind == Kind::port ? 1 : 0;

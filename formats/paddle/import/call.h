@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lodc/formats/paddle/translator.h"
+#include "lodc/formats/paddle/import/translator.h"
 #include "lodc/framework/base/names.h"
 #include "lodc/framework/schema/op_schema.h"
 

@@ -1,4 +1,4 @@
-#include "lodc/formats/paddle/known_values.h"
+#include "lodc/formats/paddle/import/known_values.h"
 
 #include <numeric>
 
@@ -83,7 +83,7 @@ template <class T>
 const T* KnownValues::find(const std::unordered_map<VarId, T>& facts, const Program& program, VarId id) {
   // A block's last arguments stand for the outer variables that it reads.
   while (program.var(id).kind == VarKind::argument) {
-    const Block& block = program.block(program.var(id).block);
+    const auto& block = program.block(program.var(id).block);
     const auto from_end = static_cast<size_t>(block.arguments.end() - std::ranges::find(block.arguments, id));
     if (from_end > block.captures.size()) return nullptr;
     id = block.captures[block.captures.size() - from_end];

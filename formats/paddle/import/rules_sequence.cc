@@ -1,6 +1,6 @@
 // Ops on LoD, recurrence and structured prediction.
 
-#include "lodc/formats/paddle/rules.h"
+#include "lodc/formats/paddle/import/rules.h"
 #include "lodc/operators/ops.h"
 #include "lodc/operators/sequence/index_map.h"
 #include "lodc/operators/sequence/levels.h"

@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "lodc/formats/paddle/rules.h"
+#include "lodc/formats/paddle/import/rules.h"
 #include "lodc/operators/ops.h"
 #include "lodc/operators/sequence/levels.h"
 

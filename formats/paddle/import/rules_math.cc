@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "lodc/formats/paddle/rules.h"
+#include "lodc/formats/paddle/import/rules.h"
 #include "lodc/operators/ops.h"
 
 namespace lodc::paddle {

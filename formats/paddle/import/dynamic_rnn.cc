@@ -1,7 +1,7 @@
 // DynamicRNN is a `while` over arrays of steps in rank order. Where a loop has just that form it becomes a `scan`,
 // which moves no data and whose products are hoisted. Any other use of its ops runs as they say.
 
-#include "lodc/formats/paddle/rules.h"
+#include "lodc/formats/paddle/import/rules.h"
 #include "lodc/operators/ops.h"
 
 namespace lodc::paddle {

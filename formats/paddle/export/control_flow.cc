@@ -1,6 +1,6 @@
 // Paddle's blocks have no arguments: they read and overwrite the variables around them by name.
 
-#include "lodc/formats/paddle/export.h"
+#include "lodc/formats/paddle/export/exporter.h"
 #include "lodc/operators/control/scan_parts.h"
 
 namespace lodc::paddle {

@@ -2,7 +2,7 @@
 
 // How each of Paddle's ops is translated. One with no rule runs as the registered op of that name, such as a user's.
 
-#include "lodc/formats/paddle/call.h"
+#include "lodc/formats/paddle/import/call.h"
 
 namespace lodc::paddle {
 

@@ -1,6 +1,6 @@
 // Convolution, pooling, resizing and normalisation.
 
-#include "lodc/formats/paddle/rules.h"
+#include "lodc/formats/paddle/import/rules.h"
 #include "lodc/operators/nn/patches.h"
 #include "lodc/operators/ops.h"
 

@@ -1,6 +1,6 @@
-#include "lodc/formats/paddle/call.h"
+#include "lodc/formats/paddle/import/call.h"
 
-#include "lodc/formats/paddle/rules.h"
+#include "lodc/formats/paddle/import/rules.h"
 #include "lodc/framework/schema/op_registry.h"
 #include "lodc/operators/ops.h"
 

@@ -7,8 +7,8 @@
 #include <variant>
 
 #include "lodc/formats/model.h"
-#include "lodc/formats/paddle/arrays.h"
 #include "lodc/formats/paddle/description.h"
+#include "lodc/formats/paddle/import/arrays.h"
 
 namespace lodc::paddle {
 

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "lodc/formats/paddle.h"
-#include "lodc/formats/paddle/export.h"
+#include "lodc/formats/paddle/export/exporter.h"
 #include "lodc/formats/paddle/wire.h"
 #include "lodc/framework/base/names.h"
 #include "lodc/framework/graph/prune.h"

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "lodc/formats/paddle/known_values.h"
+#include "lodc/formats/paddle/import/known_values.h"
 
 namespace lodc::paddle {
 

@@ -1,7 +1,7 @@
 // Finds and reads the files of a Paddle model.
 
 #include "lodc/formats/paddle.h"
-#include "lodc/formats/paddle/translator.h"
+#include "lodc/formats/paddle/import/translator.h"
 #include "lodc/formats/paddle/wire.h"
 #include "lodc/framework/base/names.h"
 

@@ -1,6 +1,6 @@
-#include "lodc/formats/paddle/translator.h"
+#include "lodc/formats/paddle/import/translator.h"
 
-#include "lodc/formats/paddle/rules.h"
+#include "lodc/formats/paddle/import/rules.h"
 #include "lodc/framework/base/names.h"
 #include "lodc/operators/ops.h"
 

@@ -1,4 +1,4 @@
-#include "lodc/formats/paddle/rules.h"
+#include "lodc/formats/paddle/import/rules.h"
 
 #include "lodc/formats/paddle.h"
 #include "lodc/framework/schema/op_registry.h"

@@ -1,4 +1,4 @@
-#include "lodc/formats/paddle/export.h"
+#include "lodc/formats/paddle/export/exporter.h"
 
 #include <numeric>
 

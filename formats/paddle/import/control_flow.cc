@@ -1,6 +1,6 @@
 // Paddle's blocks read and write outer variables by name. Here those become arguments and results.
 
-#include "lodc/formats/paddle/rules.h"
+#include "lodc/formats/paddle/import/rules.h"
 #include "lodc/framework/graph/mentions.h"
 #include "lodc/operators/control/block_support.h"
 #include "lodc/operators/control/while.h"

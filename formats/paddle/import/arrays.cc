@@ -1,6 +1,6 @@
-#include "lodc/formats/paddle/arrays.h"
+#include "lodc/formats/paddle/import/arrays.h"
 
-#include "lodc/formats/paddle/rules.h"
+#include "lodc/formats/paddle/import/rules.h"
 #include "lodc/operators/ops.h"
 #include "lodc/operators/sequence/levels.h"
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "lodc/formats/paddle/export.h"
+#include "lodc/formats/paddle/export/exporter.h"
 #include "lodc/framework/schema/expansion.h"
 #include "lodc/operators/ops.h"
 
