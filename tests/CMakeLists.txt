@@ -48,7 +48,8 @@ endif()
 
 if(LODC_BUILD_PYTHON)
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(python PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1")
+  set_tests_properties(python PROPERTIES ENVIRONMENT
+    "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1;LODC_TEST_PLUGIN=$<TARGET_FILE:lodc_test_plugin>")
 endif()
 
 include(${CMAKE_CURRENT_SOURCE_DIR}/end_to_end/tests.cmake)

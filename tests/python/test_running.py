@@ -143,6 +143,15 @@ def python(*arguments, **options):
     return subprocess.run([sys.executable, "-B", *arguments], capture_output=True, text=True, **options)
 
 
+@pytest.mark.skipif("LODC_TEST_PLUGIN" not in os.environ, reason="LODC_TEST_PLUGIN is not set")
+def test_a_plugin_brings_its_op_and_its_pass():
+    code = (
+        "import lodc, os; lodc.load_plugin(os.environ['LODC_TEST_PLUGIN']); x = lodc.Program().data('x', lodc.f32);"
+        "print(lodc.Executor(lodc.compile(lodc.ops.relu(lodc.ops.cube(x)).program)).run(x=[-2])[0])"
+    )
+    assert python("-c", code).stdout == "[-8.]\n"  # its pass drops the relu
+
+
 def test_the_command():
     assert "### relu" in python("-m", "lodc", "ops", "relu").stdout
     assert python("-m", "lodc", "shapes", "nothing").returncode == 1
