@@ -11,8 +11,6 @@ constexpr int64_t softmax_work = 8;
 
 void softmax_cost(const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 5; }
 
-int axis_of(const OpView& op) { return op.input("X").axis(op.attr<int64_t>("axis")); }
-
 /// Going down columns leaves most lanes idle if there are only a few.
 bool too_narrow(Dim columns) { return columns.is_constant() && columns.value() > 1 && columns.value() < 8; }
 
