@@ -328,6 +328,11 @@ TEST_CASE("a DynamicRNN becomes a scan, and gives the same as a plain loop", "[p
   CHECK(found >= 7);
 }
 
+TEST_CASE("the docs list every op of Paddle's that lodc runs", "[paddle]") {
+  const std::string page = read_file(LODC_SOURCE_DIR "/docs/paddle.md");
+  for (const std::string& type : paddle_op_types()) CHECK_MENTIONS(page.substr(page.find("## Ops")), "`" + type + "`");
+}
+
 TEST_CASE("a save_persistables folder loads by name, and a bad one changes nothing", "[paddle]") {
   PaddleModel saved;
   saved.parameter("w", "[[1], [10]]"_t).parameter("b", "[[100]]"_t).parameter("w_moment1_0", "[0]"_t).save();
