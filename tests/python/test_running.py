@@ -139,6 +139,20 @@ def test_saving_and_loading(tmp_path):
     assert lodc.load_parameters(tmp_path / "model.lodm", program, scope, strict=False).missing == ["head.w", "head.b"]
 
 
+def test_a_loaded_model_can_be_fine_tuned(tmp_path):
+    program = lodc.Program()
+    layers.batch_norm(program.data("x", lodc.f32, [1]), name="norm", momentum=0.5).named("y")
+    scope = lodc.Scope()
+    scope.initialize(program)
+    lodc.save_inference_model(tmp_path / "model.lodm", program, scope, ["y"])
+    model = lodc.load_model(tmp_path / "model.lodm")
+    model.program.switch_to_training()
+    loss = ops.mean(model.program["y"])
+    lodc.Sgd(1).minimize(loss)
+    lodc.Executor(lodc.compile(model.program, [loss]), model.scope).run(x=[[1], [3]])
+    assert (model.scope["norm.mean"], model.scope["norm.b"]) == (1, -1)
+
+
 def python(*arguments, **options):
     return subprocess.run([sys.executable, "-B", *arguments], capture_output=True, text=True, **options)
 
