@@ -110,6 +110,9 @@ function(lodc_configure_library)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -mno-mmx)
   endif()
+  # At -O1, GCC 12 crashes on this file while it splits structures into scalars.
+  set_property(SOURCE operators/kernels/vector_convolution.cc APPEND PROPERTY COMPILE_OPTIONS
+    $<$<AND:$<CONFIG:Debug>,$<CXX_COMPILER_ID:GNU>>:-fno-tree-sra>)
   if(LODC_FUZZ)
     target_compile_options(lodc PRIVATE -fsanitize=fuzzer-no-link)
     # Readers spend their time in these two layers. Optimising the others would triple the build time.

@@ -63,6 +63,32 @@ def case_beam_select(b):
         yield Case(call, want, i=i, p=p, s=s)
 
 
+def case_beam_search_decode(b):
+    """The reference carries each hypothesis forward whole, where the op follows them back."""
+    sources, steps = len(b.lod[-1]) - 1, 4
+    live, found = [[[]] for _ in range(sources)], [[] for _ in range(sources)]
+    rows, prefixes, children = [], [], []
+    for step in range(steps):
+        for source in range(sources):
+            prefixes.append(len(live[source]))
+            grown = []
+            for prefix in live[source]:
+                children.append(1 if step == 0 else int(b.values((), 3)))
+                for _ in range(children[-1]):
+                    rows.append((int(b.values((), 3)), float(b.values(()))))
+                    grown.append([*(item for item in prefix if item[0] != END), rows[-1]])
+            live[source], found[source] = grown, grown or found[source]
+    hypotheses = [each for beam in found for each in sorted(beam, key=lambda each: -each[-1][1])]
+
+    def columns_of(items, lengths):
+        lod = [offsets_of(level) for level in lengths]
+        return [Tensor(np.array([item[k] for item in items], kind), lod) for k, kind in enumerate((np.int64, float))]
+
+    i, s = columns_of(rows, [[sources] * steps, prefixes, children])
+    want = columns_of(sum(hypotheses, []), [list(map(len, found)), list(map(len, hypotheses))])
+    yield Case(f"beam_search_decode(i, s, end_id={END})", want, i=i, s=s)
+
+
 def case_group_by_index(b):
     i = b.rows(kind=6)
     i.v -= 1
