@@ -60,7 +60,7 @@ void bind_dense_layers(nb::module_& layers) {
       "window"_a);
   def_layer(
       layers, "conv2d",
-      +[](const LayerOptions& options, const Arg& x, int64_t filters, Ints size, Ints strides, Ints paddings,
+      +[](const LayerOptions& options, const Arg& x, int64_t filters, const Ints& size, Ints strides, Ints paddings,
           Ints dilations, int64_t groups) {
         return conv2d(x, filters, size, {std::move(strides), std::move(paddings), std::move(dilations), groups},
                       options);

@@ -2,7 +2,6 @@
 
 #include <lodc/formats/picture.h>
 #include <lodc/framework/base/names.h>
-#include <nanobind/operators.h>
 
 #include "op_reference.h"
 #include "support.h"
@@ -48,8 +47,9 @@ void bind_types(nb::module_& module) {
       .def_prop_ro("groups", &Level::groups, "The number of sequences.")
       .def_prop_ro("items", &Level::items, "The number of rows, or of sequences of the next level.")
       .def("__repr__", &Level::name)
-      .def(nb::self == nb::self,
-           nb::sig("def __eq__(self, other: object, /) -> bool"))  // NOLINT(misc-redundant-expression)
+      .def(
+          "__eq__", [](const Level& a, const Level& b) { return a == b; }, nb::is_operator(),
+          nb::sig("def __eq__(self, other: object, /) -> bool"))
       .def("__hash__", &Level::hash);
 
   nb::class_<Type>(module, "Type", "What is known of a variable before any batch.")
@@ -57,8 +57,9 @@ void bind_types(nb::module_& module) {
       .def_ro("shape", &Type::shape)
       .def_prop_ro(
           "lod", [](const Type& self) { return self.lod; }, "The levels, outermost first.")
-      .def(nb::self == nb::self,
-           nb::sig("def __eq__(self, other: object, /) -> bool"))  // NOLINT(misc-redundant-expression)
+      .def(
+          "__eq__", [](const Type& a, const Type& b) { return a == b; }, nb::is_operator(),
+          nb::sig("def __eq__(self, other: object, /) -> bool"))
       .def("__repr__", text_of<Type>);
 }
 

@@ -2,8 +2,7 @@
 
 #include "support/testing.h"
 
-using namespace lodc;
-using namespace lodc::test;
+namespace lodc::test {
 
 namespace {
 
@@ -40,3 +39,5 @@ TEST_CASE("a report trains a copy of the weights, and lays out the arena as a ru
     top = std::max(top, buffer.at("start").get<size_t>() + buffer.at("bytes").get<size_t>());
   CHECK(top == Executor(compile(program), scope).arena_bytes(feeds));
 }
+
+}  // namespace lodc::test

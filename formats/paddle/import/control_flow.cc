@@ -151,6 +151,7 @@ std::vector<Value> repeat(const Builder& builder, std::vector<Carried> carried, 
   const auto unpack_all = [&](const std::vector<Var>& vars) {
     Dealer<Var> parts(vars);
     std::vector<Value> values;
+    values.reserve(carried.size());
     for (Carried& each : carried) values.push_back(each.unpacked(parts));
     return values;
   };
