@@ -68,7 +68,7 @@ std::vector<Step> steps_for(const CompileOptions& options) {
     auto place = find_step(steps, pass.after) + 1;
     require(place <= find_step(steps, "isolate_outputs"), "the pass {} must come before isolate_outputs", pass.name);
     while (place->from_user) ++place;
-    steps.insert(place, {pass.name, pass.run, nullptr, false, true});
+    steps.insert(place, {pass.name, pass.run, nullptr, pass.required, true});
   }
   for (const std::string& name : options.disable) {
     require(!find_step(steps, name)->required, "the pass {} cannot be switched off", name);
@@ -91,6 +91,7 @@ void run_steps(Plan& plan, const std::vector<Step>& steps, const CompileOptions&
   bool expanded = false;
   for (const Step& step : steps) {
     if (nested && (step.name == "isolate_outputs" || step.name == "distinct_ids")) continue;
+    if (nested && step.from_user && step.required) continue;
     if (step.on_program) {
       with_place("in the pass " + step.name, [&] {
         step.on_program(plan.program);

@@ -16,6 +16,8 @@ struct Pass {
   std::function<void(Program&)> run;
   /// The pass that it follows. After `prune`, it sees ops as the user wrote them; after `expand`, only primitives.
   std::string after = "prune";
+  /// It changes what the whole program does, so it runs at -O0 too, cannot be switched off, and skips sub-blocks.
+  bool required = false;
 };
 
 struct CompileOptions {
