@@ -85,7 +85,7 @@ void save(const Path& path, const Program& program, const Scope& current, const 
 
 Model load_own_model(const Path& path, const LoadOptions& options) {
   if (!looks_like_safetensors(path)) return {parse_program(read_file(path), path.string()), {}, {}};
-  Safetensors contents = read_safetensors(path, options.map);
+  Safetensors contents = read_safetensors(path, options.map, true);
   return with_place(path.string(), [&] {
     require(is_saved_model(contents), "it holds weights but no program; load it by name into a program");
     check_saved_model(contents, options);
@@ -100,11 +100,17 @@ Model load_own_model(const Path& path, const LoadOptions& options) {
   });
 }
 
+/// True if weights of one type load as the other. Readers may have widened i8 to i32.
+bool are_alike(DType a, DType b) {
+  constexpr DTypeSet narrow{i8, i32};
+  return (is_float(a) && is_float(b)) || (narrow.contains(a) && narrow.contains(b));
+}
+
 /// The names of tensors that were left unread go to `unused`.
 Safetensors read_weights(const Path& path, const Program& program, bool map, std::vector<std::string>& unused) {
   if (path.extension() == ".npz") return {read_npz(path)};
   if (is_paddle_parameters(path)) return {read_paddle_parameters(path, program, unused)};
-  return read_safetensors(path, map);
+  return read_safetensors(path, map, true);
 }
 
 }  // namespace
@@ -149,7 +155,9 @@ LoadReport load_parameters(const Path& path, const Program& program, Scope& scop
       continue;
     }
     LoDTensor value = std::move(found.mapped());
-    if (is_float(value.dtype()) && is_float(var.type.dtype)) value = value.converted(var.type.dtype);
+    if (are_alike(value.dtype(), var.type.dtype))
+      value = with_place(fmt::format("{}: {}", path.string(), spell(var.name)),
+                         [&] { return value.converted(var.type.dtype); });
     if (const std::string difference = mismatch(var, value); !difference.empty()) {
       report.mismatched.push_back(difference);
       continue;

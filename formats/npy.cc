@@ -86,7 +86,7 @@ LoDTensor read_npy(uint64_t bytes, const std::function<void(std::span<std::byte>
 
 std::string to_npy(const LoDTensor& tensor) {
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{})}}",
-                                   tensor.dtype() == boolean ? '|' : '<', stored_type(tensor.dtype()).numpy,
+                                   size_of(tensor.dtype()) == 1 ? '|' : '<', stored_type(tensor.dtype()).numpy,
                                    fmt::join(tensor.dims(), ", "), tensor.dims().size() == 1 ? "," : "");
   constexpr size_t before_header = npy_magic.size() + 4;
   header.resize((before_header + header.size() + 64) / 64 * 64 - before_header, ' ');

@@ -26,7 +26,7 @@ std::vector<int64_t> whole_numbers(const Json& list) {
   return list.get<std::vector<int64_t>>();
 }
 
-Entry parse_entry(const std::string& name, const Json& json) {
+Entry parse_entry(const std::string& name, const Json& json, bool keep_i8) {
   const auto dtype = json.at("dtype").get<std::string>();
   const auto type = std::ranges::find(stored_types(), dtype, &StoredType::safetensors);
   require(type != stored_types().end(), "lodc cannot read the type {}", quote(dtype));
@@ -35,10 +35,11 @@ Entry parse_entry(const std::string& name, const Json& json) {
   require(offsets.size() == 2 && offsets[0] >= 0 &&
               offsets[1] == checked_add(offsets[0], checked_multiply(dims.numel(), type->bytes)),
           "the bytes {} do not hold {}{}", offsets, dtype, dims);
-  return {name, &*type, dims, offsets[0], offsets[1]};
+  return {name, keep_i8 && dtype == stored_type(i8).safetensors ? &stored_type(i8) : &*type, dims, offsets[0],
+          offsets[1]};
 }
 
-Safetensors read_from(InputFile& file, bool map) {
+Safetensors read_from(InputFile& file, bool map, bool keep_i8) {
   uint64_t header_bytes = 0;
   file.read(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
   require(header_bytes <= longest_header, "it is not a safetensors file, or its first bytes are damaged");
@@ -50,7 +51,7 @@ Safetensors read_from(InputFile& file, bool map) {
   for (const auto& item : header.items()) {
     with_place("the header entry " + quote(item.key()), [&] {
       translating_json_errors([&] {
-        if (item.key() != metadata_key) return entries.push_back(parse_entry(item.key(), item.value()));
+        if (item.key() != metadata_key) return entries.push_back(parse_entry(item.key(), item.value(), keep_i8));
         if (!item.value().is_null()) contents.metadata = item.value().get<StringMap>();
       });
     });
@@ -121,10 +122,10 @@ void write_to(AtomicFile& file, const Safetensors& contents) {
 
 }  // namespace
 
-Safetensors read_safetensors(const Path& path, bool map) {
+Safetensors read_safetensors(const Path& path, bool map, bool keep_i8) {
   return with_place(path.string(), [&] {
     InputFile file(path);
-    return read_from(file, map);
+    return read_from(file, map, keep_i8);
   });
 }
 

@@ -19,7 +19,8 @@ struct Safetensors {
 };
 
 /// With `map`, each tensor that needs no widening and is aligned in the file is a read-only part of one mapping of it.
-Safetensors read_safetensors(const Path& path, bool map = false);
+/// `keep_i8` is for quantised weights, which are not to be widened.
+Safetensors read_safetensors(const Path& path, bool map = false, bool keep_i8 = false);
 /// Atomically. The format has no place for a LoD, so a tensor with one is an error.
 void write_safetensors(const Path& path, const Safetensors& contents);
 

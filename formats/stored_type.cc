@@ -56,7 +56,10 @@ constexpr std::array<StoredType, 13> types{{
 
 std::span<const StoredType> stored_types() { return types; }
 
-const StoredType& stored_type(DType dtype) { return types.at(static_cast<size_t>(dtype)); }
+const StoredType& stored_type(DType dtype) {
+  static constexpr StoredType unwidened{"I8", "i1", 1, i8, nullptr};
+  return dtype == i8 ? unwidened : types.at(static_cast<size_t>(dtype));
+}
 
 LoDTensor read_tensor(const StoredType& type, const Dims& dims, const std::function<void(std::span<std::byte>)>& read) {
   LoDTensor tensor;

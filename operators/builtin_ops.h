@@ -42,6 +42,7 @@ std::vector<OpSchema> packing_ops();
 std::vector<OpSchema> padding_ops();
 std::vector<OpSchema> patch_ops();
 std::vector<OpSchema> pool_ops();
+std::vector<OpSchema> quantized_ops();
 std::vector<OpSchema> random_ops();
 std::vector<OpSchema> rectifier_ops();
 std::vector<OpSchema> recurrent_ops();

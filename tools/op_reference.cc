@@ -10,7 +10,8 @@ namespace {
 
 std::string slot_row(const char* role, const SlotSpec& slot) {
   std::vector<std::string> facts;
-  if (to_string(slot.types) != to_string(any_type)) facts.push_back(to_string(slot.types));
+  const auto takes = [&](DType dtype) { return slot.types.contains(dtype) || !any_type.contains(dtype); };
+  if (!std::ranges::all_of(all_dtypes, takes)) facts.push_back(to_string(slot.types));
   if (slot.list) facts.emplace_back("list");
   if (slot.optional) facts.emplace_back("optional");
   if (!slot.differentiable) facts.emplace_back("no gradient");

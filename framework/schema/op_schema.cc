@@ -37,6 +37,8 @@ Attribute AttributeSpec::checked(const Attribute& value) const {
     if (!choices.empty() && std::count(choices.begin(), choices.end(), *result.get_if<std::string>()) == 0) {
       fail("expected one of {}, not {}", fmt::join(choices, ", "), result);
     }
+    if (const auto* dtype = result.get_if<DType>())
+      require(any_type.contains(*dtype), "{} is only for quantised weights", *dtype);
     return result;
   } catch (const Error& error) {
     fail("the attribute {}: {}", name, error.what());

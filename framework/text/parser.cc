@@ -297,7 +297,7 @@ class Parser {
 
   DType dtype() {
     const auto parsed = parse_dtype(in_.current().text);
-    if (!parsed) in_.unexpected(to_string(any_type));
+    if (!parsed) in_.unexpected(to_string(storable_types));
     in_.name();
     return *parsed;
   }

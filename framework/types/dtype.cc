@@ -5,7 +5,7 @@
 namespace lodc {
 
 std::string to_string(DType dtype) {
-  constexpr std::array names{"f32", "f64", "i32", "i64", "bool"};
+  constexpr std::array names{"f32", "f64", "i32", "i64", "bool", "i8"};
   return names.at(static_cast<size_t>(dtype));
 }
 

@@ -13,20 +13,22 @@
 
 namespace lodc {
 
-enum class DType : uint8_t { f32, f64, i32, i64, boolean };
+/// `i8` only stores quantised weights: there is no arithmetic on it.
+enum class DType : uint8_t { f32, f64, i32, i64, boolean, i8 };
 using enum DType;
 
-inline constexpr std::array all_dtypes{f32, f64, i32, i64, boolean};
+inline constexpr std::array all_dtypes{f32, f64, i32, i64, boolean, i8};
 
 template <class T>
 concept Element = std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, int32_t> ||
-    std::is_same_v<T, int64_t> || std::is_same_v<T, bool>;
+    std::is_same_v<T, int64_t> || std::is_same_v<T, bool> || std::is_same_v<T, int8_t>;
 
 template <Element T>
 inline constexpr DType dtype_of = std::is_same_v<T, float>     ? f32
                                   : std::is_same_v<T, double>  ? f64
                                   : std::is_same_v<T, int32_t> ? i32
                                   : std::is_same_v<T, int64_t> ? i64
+                                  : std::is_same_v<T, int8_t>  ? i8
                                                                : boolean;
 
 /// Calls `action` with a zero of the C++ type that `dtype` stands for.
@@ -36,6 +38,7 @@ constexpr decltype(auto) visit_dtype(DType dtype, const Action& action) {
   if (dtype == f64) return action(double{});
   if (dtype == i32) return action(int32_t{});
   if (dtype == i64) return action(int64_t{});
+  if (dtype == i8) return action(int8_t{});
   return action(bool{});
 }
 
@@ -62,7 +65,10 @@ class DTypeSet {
 inline constexpr DTypeSet float_types{f32, f64};
 inline constexpr DTypeSet integer_types{i32, i64};
 inline constexpr DTypeSet number_types{f32, f64, i32, i64};
+/// Those that ops compute with.
 inline constexpr DTypeSet any_type{f32, f64, i32, i64, boolean};
+/// For a slot that only hands its variables on to a sub-block.
+inline constexpr DTypeSet storable_types{f32, f64, i32, i64, boolean, i8};
 
 std::string to_string(DTypeSet set);
 

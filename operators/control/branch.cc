@@ -77,7 +77,7 @@ OpSchema cond_op() {
           "return b }) -> [9]")
       .onnx("If")
       .input("Cond", "One bool.", {.types = {boolean}})
-      .input("X", "The arguments of either block.", {.list = true, .optional = true})
+      .input("X", "The arguments of either block.", {.types = storable_types, .list = true, .optional = true})
       .output("Out", "The results of the block that ran. Both must give the same types.", {.list = true})
       .required_attr("if_true", AttrKind::block)
       .required_attr("if_false", AttrKind::block)

@@ -6,7 +6,7 @@ namespace lodc {
 std::vector<OpSchema> call_ops() {
   return {OpSchema("call", "Applies a sub-block to its inputs. It is inlined before it runs, so it costs nothing.")
               .example("x = [3]; call(x, body={ (a: f32[1]) b = square(a) c = sum(a, b) return b, c }) -> [9], [12]")
-              .input("X", "The body's arguments.", {.list = true})
+              .input("X", "The body's arguments.", {.types = storable_types, .list = true})
               .output("Out", "The body's results.", {.list = true})
               .required_attr("body", AttrKind::block)
               .infer([](InferShapeContext& context) {

@@ -215,7 +215,7 @@ std::vector<OpSchema> scan_ops() {
           .input("Init", "The first states, with a row for each sequence.", {.list = true})
           .input("X", "A row for each item of the level, or a sequence if the body takes it with a LoD.", any_number)
           .input("Context", "A row or a sequence for each sequence, given at each of its steps.", any_number)
-          .input("Whole", "Given whole at every step.", any_number)
+          .input("Whole", "Given whole at every step.", {.types = storable_types, .list = true, .optional = true})
           .output("Final", "The last states.", {.list = true})
           .output("Out", "A result of each step, in the place of its item.", any_number)
           .output("ContextSum", "A result summed over the steps of each sequence.", any_number)

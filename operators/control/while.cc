@@ -223,7 +223,7 @@ OpSchema loop_schema(const char* type, const char* summary) {
   return OpSchema(type, summary)
       .input("Cond", "One bool: whether to make the first pass.", {.types = {boolean}})
       .input("Init", "The carried values, which are the body's first arguments.", {.list = true})
-      .input("Whole", "The body's other arguments.", {.list = true, .optional = true})
+      .input("Whole", "The body's other arguments.", {.types = storable_types, .list = true, .optional = true})
       .required_attr("body", AttrKind::block, "Gives whether to go on, and then the carried values.")
       .runs_blocks()
       .cost([](const OpView& op, Cost& cost) { cost += block_cost(op, "body"); });

@@ -188,7 +188,7 @@ void region_kernel(const KernelContext& context) {
   int count = 0;
   context.for_each_operand([&](const auto& operand) { map.operands[count++] = map_operand(operand); });
   visit_dtype(code.compute, [&]<class T>(T) {
-    if constexpr (!std::is_same_v<T, bool>) run_region<T>(context, code, map, Target);
+    if constexpr (sizeof(T) > 1) run_region<T>(context, code, map, Target);
   });
 }
 

@@ -20,7 +20,8 @@ void bind_types(nb::module_& module) {
       .value("f64", f64)
       .value("i32", i32)
       .value("i64", i64)
-      .value("boolean", boolean);
+      .value("boolean", boolean)
+      .value("i8", i8);
 
   nb::class_<SymbolicDim> dim(module, "Dim",
                               "A size that differs from batch to batch. `==` means equal in every batch.");

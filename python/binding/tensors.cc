@@ -34,7 +34,8 @@ std::optional<LoDTensor> view_of(nb::handle value, Lenders& lenders) {
   }
   const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> held(&buffer, PyBuffer_Release);
   // NumPy gives these formats, which are in the order of DType, only for aligned elements in the machine's byte order.
-  constexpr std::array<std::string_view, all_dtypes.size()> formats{"f", "d", "i", "l", "?"};
+  // Arrays of int8 are widened, as other narrow integers are.
+  constexpr std::array<std::string_view, 5> formats{"f", "d", "i", "l", "?"};
   const std::string_view given = buffer.format;
   const auto* format = std::ranges::find(formats, given == "q" ? "l" : given);
   if (format == formats.end()) return std::nullopt;
