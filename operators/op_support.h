@@ -2,49 +2,23 @@
 
 // What the definition of a built-in op needs.
 
-#include "lodc/framework/runtime/kernel_context.h"
 #include "lodc/framework/schema/expansion.h"
 #include "lodc/framework/schema/grad_op_maker.h"
 #include "lodc/framework/schema/infer_shape_context.h"
 #include "lodc/framework/schema/lowering.h"
 #include "lodc/operators/basic_ops.h"
 #include "lodc/operators/builtin_ops.h"
-#include "lodc/operators/kernels/vector_kernels.h"
+#include "lodc/operators/exportable.h"
+#include "lodc/operators/portable/context.h"
 
 namespace lodc {
 
 using AttrKind = Attribute::Kind;
-using Ints = std::vector<int64_t>;
 
 inline constexpr SlotOptions floats{.types = float_types};
 inline constexpr SlotOptions numbers{.types = number_types};
 inline constexpr SlotOptions integers{.types = integer_types};
 inline constexpr SlotOptions indices{.types = {i64}};
-
-/// The loops and threads that a kernel may use on its device. One kernel body serves both devices through it.
-template <class T>
-struct Machine {
-  using Element = T;
-
-  Device device;
-  int threads;
-  const kernels::RowKernels<T>& rows;
-
-  template <class Body>
-  void parallel_for(int64_t count, int64_t work, const Body& body) const {
-    lodc::parallel_for(threads, count, work, body);
-  }
-};
-
-template <class T>
-Machine<T> machine_for(const KernelContext& context, Device device) {
-  if (device == Device::reference) return {device, 1, kernels::reference_rows<T>};
-  if constexpr (std::is_same_v<T, float>) {
-    return {device, context.threads(), kernels::vector_rows()};
-  } else {
-    return {device, context.threads(), kernels::reference_rows<T>};
-  }
-}
 
 /// Registers `[]<class T>(const KernelContext&, const Machine<T>&)` for each of `Ts` on both devices.
 template <class... Ts, class Body>
@@ -64,6 +38,12 @@ OpSchema with_float_kernels(OpSchema schema, Body body) {
 template <class Body>
 OpSchema with_number_kernels(OpSchema schema, Body body) {
   return with_kernels<float, double, int32_t, int64_t>(std::move(schema), body);
+}
+
+/// The trait of a built-in op whose kernel is in this header of operators/portable/.
+template <class Params = void>
+Exportable portable(const std::string& header, std::string kernel, std::string measure = "") {
+  return exportable<Params>("lodc/operators/portable/" + header, std::move(kernel), std::move(measure));
 }
 
 /// Adds an op whose one input is X.
@@ -102,19 +82,5 @@ inline Level level_of(const OpAttributes& op) {
 
 /// The levels around that one, which a result with a row for each sequence keeps.
 inline LoD outer_levels(const LoD& lod) { return {lod.begin(), lod.end() - 1}; }
-
-/// Calls `body(s)` for each sequence, giving threads equal shares of rows, not of sequences.
-template <class T, class Body>
-void for_each_sequence(const Machine<T>& machine, std::span<const int64_t> offsets, int64_t work, const Body& body) {
-  const int64_t sequences = std::ssize(offsets) - 1;
-  // Counting each sequence as one more row gives the empty ones a place.
-  const auto first_from = [&](int64_t position) {
-    const auto before = [&](const int64_t& offset) { return offset + (&offset - offsets.data()) < position; };
-    return std::partition_point(offsets.begin(), offsets.end() - 1, before) - offsets.begin();
-  };
-  machine.parallel_for(offsets.back() + sequences, work, [&](int64_t begin, int64_t end) {
-    for (int64_t s = first_from(begin), last = first_from(end); s < last; ++s) body(s);
-  });
-}
 
 }  // namespace lodc

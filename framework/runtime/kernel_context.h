@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "lodc/framework/base/random_bits.h"
 #include "lodc/framework/runtime/parallel.h"
 #include "lodc/framework/runtime/plan.h"
 #include "lodc/framework/tensor/lod_tensor.h"
@@ -165,20 +166,8 @@ class KernelContext {
   int threads_;
 };
 
-/// SplitMix64's finaliser: each bit of the result depends on every bit of `x`.
-constexpr uint64_t scramble(uint64_t x) {
-  x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
-  x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
-  return x ^ (x >> 31);
-}
-
-/// The `index`-th number of the stream that `key` picks.
-constexpr uint64_t random_bits(uint64_t key, uint64_t index) {
-  return scramble(key + (index + 1) * 0x9e3779b97f4a7c15);
-}
-
 inline uint64_t KernelContext::random_key() const {
-  return random_bits(random_bits(random_bits(0, state_.plan->program.seed), state_.step), attr<int64_t>("site"));
+  return site_key(state_.plan->program.seed, state_.step, attr<int64_t>("site"));
 }
 
 }  // namespace lodc

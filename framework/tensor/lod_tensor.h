@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lodc/framework/tensor/dims.h"
+#include "lodc/framework/tensor/offsets.h"
 #include "lodc/framework/tensor/storage.h"
 
 namespace lodc {
@@ -17,9 +18,6 @@ using Offsets = std::vector<int64_t>;
 
 /// The offsets of levels given by their sequences' lengths, outermost first.
 std::vector<Offsets> from_lengths(const std::vector<std::vector<int64_t>>& lengths);
-
-/// Fails unless `offsets` start at 0, never decrease and end at `items`.
-void check_offsets(std::span<const int64_t> offsets, int64_t items);
 
 /// Packed rows, and the offsets that group them into sequences. The offsets are always valid.
 ///

@@ -1,6 +1,7 @@
 #include "lodc/operators/dense/columns.h"
 
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/columns.h"
 
 namespace lodc {
 namespace {
@@ -21,35 +22,6 @@ void set_columns(InferShapeContext& context, Dim columns) {
   context.set_output("Out", {x.dtype, {x.dim(0), columns}, x.lod});
 }
 
-/// Between rows of `count` elements, one for each index, and rows of `width` that the indices point into.
-template <class T, bool Scatter>
-void move_columns(const KernelContext& k) {
-  const int64_t rows = k.input(0).dim(0);
-  k.parallel_for(rows, rows * k.input(1).dim(1) * 4 + k.output(0).numel(), [&k](int64_t begin, int64_t end) {
-    const int64_t count = k.input(1).dim(1);
-    const int64_t stride = k.input(1).dim(0) == 1 ? 0 : count;
-    const int64_t width = Scatter ? k.output(0).dim(1) : k.input(0).dim(1);
-    const T* x = k.input(0).data<T>() + begin * (Scatter ? count : width);
-    T* out = k.output(0).data<T>() + begin * (Scatter ? width : count);
-    const int64_t* index = k.input(1).data<int64_t>();
-    for (int64_t row = begin; row < end; ++row, x += Scatter ? count : width, out += Scatter ? width : count) {
-      if constexpr (Scatter) std::fill_n(out, width, T{0});
-      const int64_t* ids = index + row * stride;
-#pragma GCC unroll 4
-      for (int64_t c = 0; c < count; ++c) {
-        const int64_t id = ids[c];
-        if (!kernels::in_range(id, width)) [[unlikely]]
-          refuse_index(id, row * stride + c, width);
-        if constexpr (Scatter) {
-          out[id] += x[c];
-        } else {
-          out[c] = x[id];
-        }
-      }
-    }
-  });
-}
-
 }  // namespace
 
 OpSchema take_columns_op() {
@@ -61,7 +33,8 @@ OpSchema take_columns_op() {
                                         {{"width", g.input("X").dim(1)}}));
       })
       .kernels<float, double, int32_t, int64_t, bool>(
-          []<class T>(const KernelContext& k) { move_columns<T, false>(k); });
+          []<class T>(const KernelContext& k) { move_columns<T, false>(k); })
+      .trait(portable("columns.h", "move_columns<T, false>(k)"));
 }
 
 OpSchema scatter_columns_op() {
@@ -73,11 +46,8 @@ OpSchema scatter_columns_op() {
         context.require_equal(context.input("X").dim(1), context.input("Index").dim(1), "the columns of X and Index");
       })
       .gradient([](GradOpMaker& g) { g.set_input_grad("X", take_columns(g.output_grad("Out"), g.input("Index"))); })
-      .kernels<float, double>([]<class T>(const KernelContext& k) { move_columns<T, true>(k); });
-}
-
-void refuse_index(int64_t id, int64_t position, int64_t limit) {
-  fail("the id {} at position {} is out of range: it must be from 0 to {}", id, position, limit - 1);
+      .kernels<float, double>([]<class T>(const KernelContext& k) { move_columns<T, true>(k); })
+      .trait(portable("columns.h", "move_columns<T, true>(k)"));
 }
 
 Var take_columns(const Arg& x, const Var& index) {

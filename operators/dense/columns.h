@@ -10,9 +10,6 @@ namespace lodc {
 /// out[r, c] = x[r, index[r, c]]. An index with one row serves every row.
 Var take_columns(const Arg& x, const Var& index);
 
-/// Fails as `checked_index` does, for a kernel that checks its indices as it uses them.
-[[noreturn]] void refuse_index(int64_t id, int64_t position, int64_t limit);
-
 /// Listed with `indexing_ops`.
 OpSchema take_columns_op();
 OpSchema scatter_columns_op();

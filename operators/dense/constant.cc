@@ -1,5 +1,6 @@
 #include "lodc/operators/op_support.h"
 #include "lodc/operators/pointwise/pointwise.h"
+#include "lodc/operators/portable/sources.h"
 
 namespace lodc {
 namespace {
@@ -64,8 +65,8 @@ OpSchema extent_op() {
       .never_fails()
       .infer([](InferShapeContext& context) { context.set_output("Out", {context.attr<DType>("dtype")}); })
       .lower([](Lowering& lowering) { lowering.sizes = {lowering.attr<Dim>("size")}; })
-      .kernels<float, double, int32_t, int64_t>(
-          []<class T>(const KernelContext& k) { *k.output(0).data<T>() = static_cast<T>(k.size(0)); });
+      .kernels<float, double, int32_t, int64_t>([]<class T>(const KernelContext& k) { extent_kernel<T>(k); })
+      .trait(portable("sources.h", "extent_kernel<T>(k)"));
 }
 
 }  // namespace

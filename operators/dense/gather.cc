@@ -1,35 +1,10 @@
-#include <bit>
-
-#include "lodc/operators/dense/columns.h"
-#include "lodc/operators/kernels/dense.h"
+#include "lodc/operators/portable/gather.h"
 #include "lodc/operators/op_support.h"
 
 namespace lodc {
 namespace {
 
-using kernels::in_range;
-
 constexpr const char* no_gradient_of_index = "Its result is an index.";
-
-struct IndexCheck {
-  bool has_ignored;
-  int64_t ignored;
-};
-
-template <class T>
-void check_ids(const T* ids, int64_t begin, int64_t end, IndexCheck check, int64_t limit, uint64_t step, int64_t* out) {
-#pragma GCC unroll 4
-  for (int64_t position = begin; position < end; ++position) {
-    const int64_t id = ids[position];
-    if (id == check.ignored && check.has_ignored) [[unlikely]] {
-      out[position] = -1;
-    } else if (!in_range(id, limit)) [[unlikely]] {
-      refuse_index(id, position, limit);
-    } else {
-      out[position] = static_cast<int64_t>(id + position * step);
-    }
-  }
-}
 
 OpSchema checked_index_op() {
   return OpSchema("checked_index", "Ids as an index for `take_rows`. The run fails if one is not from 0 to limit - 1.")
@@ -49,15 +24,8 @@ OpSchema checked_index_op() {
         lowering.sizes = {max(lowering.attr<Dim>("limit"), 0), lowering.attr<Dim>("step")};
         lowering.params = IndexCheck{!ignored.empty(), ignored.empty() ? 0 : ignored.front()};
       })
-      .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) {
-        const IndexCheck check = k.params<IndexCheck>();
-        const std::span<const T> ids = k.input(0).values<T>();
-        const int64_t limit = k.size(0);
-        const uint64_t step = k.size(1);
-        int64_t* out = k.output(0).data<int64_t>();
-        k.parallel_for(std::ssize(ids), std::ssize(ids) * 4,
-                       [&](int64_t begin, int64_t end) { check_ids(ids.data(), begin, end, check, limit, step, out); });
-      });
+      .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) { checked_index_kernel<T>(k); })
+      .trait(portable<IndexCheck>("gather.h", "checked_index_kernel<T>(k)"));
 }
 
 /// The shape of `index` and then that of a row of `table`.
@@ -86,18 +54,9 @@ OpSchema take_rows_op() {
         g.set_input_grad("X", scatter_rows(g.output_grad("Out"), g.input("Index"), g.input("X").dim(0)));
       })
       .lower([](Lowering& lowering) { lowering.params = lowering.attr<double>("fill"); })
-      .kernels<float, double, int32_t, int64_t, bool>([]<class T>(const KernelContext& k) {
-        const Operand x = k.input(0);
-        const Operand index = k.input(1);
-        const kernels::Rows<T> rows{x.data<T>(), index.numel(), x.width(), x.width(), index.data<int64_t>(), x.dim(0)};
-        if (k.output(0).numel() == 0) return;
-        k.parallel_for(rows.count, rows.count * rows.width, [&](int64_t begin, int64_t end) {
-          kernels::gather_rows(rows, begin, end, static_cast<T>(k.params<double>()), k.output(0).data<T>());
-        });
-      });
+      .kernels<float, double, int32_t, int64_t, bool>([]<class T>(const KernelContext& k) { take_rows_kernel<T>(k); })
+      .trait(portable<double>("gather.h", "take_rows_kernel<T>(k)"));
 }
-
-enum ScatterSlot { rows_slot, index_slot, base_slot, source_slot, factor_slot };
 
 void infer_scatter_rows(InferShapeContext& context) {
   const Type& rows = context.input("Rows");
@@ -131,65 +90,32 @@ void scatter_rows_gradient(GradOpMaker& g) {
   if (factor) g.set_input_grad("Factor", view(reduce_sum(d * rows), factor.shape()));
 }
 
-template <class T>
-void scatter_rows_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const ResultOperand out = k.output(0);
-  if (out.numel() == 0) return;
-  const Operand index = k.input(index_slot);
-  const int64_t width = out.width();
-  kernels::Rows<T> rows{k.input(rows_slot).data<T>(), index.numel(), width, width};
-  if (k.input_count(source_slot) > 0) {
-    rows.index = k.input(source_slot).data<int64_t>();
-    rows.height = k.input(rows_slot).dim(0);
-  }
-  const T factor = k.input_count(factor_slot) > 0 ? *k.input(factor_slot).data<T>() : 1;
-  const T* base = k.input_count(base_slot) > 0 ? k.input(base_slot).data<T>() : nullptr;
-  T* to = out.data<T>();
-  const int64_t height = out.dim(0);
-  const int64_t work = rows.count * width + (base == to ? 0 : out.numel() / 2);
-  // Each row belongs to one thread, which adds to it in index order, so the bits do not depend on the thread count.
-  if (base == to) {
-    // The busy rows of a table are mostly neighbours, so they are dealt out in turn, a few cache lines at a time.
-    const int64_t parts = std::bit_floor<uint64_t>(threads_for(machine.threads, work));
-    const int shift = width >= 32 ? 0 : 5;
-    return parallel_ranges(static_cast<int>(parts), parts, [&](int64_t part, int64_t) {
-      const auto mine = [&](int64_t row) { return (row >> shift & (parts - 1)) == part && in_range(row, height); };
-      kernels::scatter_rows(machine.rows, rows, index.data<int64_t>(), mine, factor, to,
-                            parts > 1 || out.numel() > (8 << 20));
-    });
-  }
-  machine.parallel_for(height, work, [&](int64_t begin, int64_t end) {
-    if (base == nullptr) std::fill(to + begin * width, to + end * width, T{0});
-    if (base != nullptr) std::copy(base + begin * width, base + end * width, to + begin * width);
-    const auto mine = [&](int64_t row) { return row >= begin && in_range(row, end); };
-    kernels::scatter_rows(machine.rows, rows, index.data<int64_t>(), mine, factor, to, false);
-  });
-}
-
 OpSchema scatter_rows_op() {
   return with_number_kernels(
-      OpSchema("scatter_rows",
-               "Adds each row to the row of the result that its index names. It is the gradient of a lookup; passes "
-               "turn an optimiser's use of it into an update of those rows alone.")
-          .example("r = [[1], [2], [4]]; i = i64[2, 2, 0]; scatter_rows(r, i, height=3) -> [[4], [0], [3]]")
-          .input("Rows", "A row for each index.", numbers)
-          .input("Index", "Of any shape. An index outside the result is skipped.", indices)
-          .input("Base", "What to add to, in place of zeros.", {.types = number_types, .optional = true})
-          .input("Source", "For each index, the row of Rows to add, in place of its own.",
-                 {.types = {i64}, .optional = true})
-          .input("Factor", "One number that multiplies every row.", {.types = number_types, .optional = true})
-          .output("Out")
-          .required_attr("height", AttrKind::dim, "The rows of the result.")
-          .in_place("Base", "Out")
-          .never_fails()
-          .infer(infer_scatter_rows)
-          .cost([](const OpView& op, Cost& cost) {
-            const Type& out = op.output("Out");
-            const Dim added = op.input("Index").numel() * out.numel(1, out.rank());
-            cost = {added * 2, added * size_of(out.dtype) * 3 + (op.has_input("Base") ? 0 : out.bytes())};
-          })
-          .gradient(scatter_rows_gradient),
-      [](const KernelContext& k, const auto& machine) { scatter_rows_kernel(k, machine); });
+             OpSchema(
+                 "scatter_rows",
+                 "Adds each row to the row of the result that its index names. It is the gradient of a lookup; passes "
+                 "turn an optimiser's use of it into an update of those rows alone.")
+                 .example("r = [[1], [2], [4]]; i = i64[2, 2, 0]; scatter_rows(r, i, height=3) -> [[4], [0], [3]]")
+                 .input("Rows", "A row for each index.", numbers)
+                 .input("Index", "Of any shape. An index outside the result is skipped.", indices)
+                 .input("Base", "What to add to, in place of zeros.", {.types = number_types, .optional = true})
+                 .input("Source", "For each index, the row of Rows to add, in place of its own.",
+                        {.types = {i64}, .optional = true})
+                 .input("Factor", "One number that multiplies every row.", {.types = number_types, .optional = true})
+                 .output("Out")
+                 .required_attr("height", AttrKind::dim, "The rows of the result.")
+                 .in_place("Base", "Out")
+                 .never_fails()
+                 .infer(infer_scatter_rows)
+                 .cost([](const OpView& op, Cost& cost) {
+                   const Type& out = op.output("Out");
+                   const Dim added = op.input("Index").numel() * out.numel(1, out.rank());
+                   cost = {added * 2, added * size_of(out.dtype) * 3 + (op.has_input("Base") ? 0 : out.bytes())};
+                 })
+                 .gradient(scatter_rows_gradient),
+             [](const KernelContext& k, const auto& machine) { scatter_rows_kernel(k, machine); })
+      .trait(portable("gather.h", "scatter_rows_kernel(k, machine)"));
 }
 
 OpSchema take_elements_op() {
@@ -207,13 +133,9 @@ OpSchema take_elements_op() {
       .gradient([](GradOpMaker& g) {
         g.set_input_grad("X", scatter_elements(g.output_grad("Out"), g.input("Index"), g.input("X").dim(0)));
       })
-      .kernels<float, double, int32_t, int64_t, bool>([]<class T>(const KernelContext& k) {
-        const Operand x = k.input(0);
-        k.parallel_for(k.input(1).dim(0), k.input(1).numel() * 8, [&](int64_t begin, int64_t end) {
-          kernels::take_elements(x.data<T>(), x.dim(0), x.width(), k.input(1).data<int64_t>() + begin * x.width(),
-                                 end - begin, k.output(0).data<T>() + begin * x.width());
-        });
-      });
+      .kernels<float, double, int32_t, int64_t, bool>(
+          []<class T>(const KernelContext& k) { take_elements_kernel<T>(k); })
+      .trait(portable("gather.h", "take_elements_kernel<T>(k)"));
 }
 
 OpSchema scatter_elements_op() {
@@ -229,19 +151,8 @@ OpSchema scatter_elements_op() {
         context.set_output("Out", context.input("X").with_rows(context.attr<Dim>("height")));
       })
       .gradient([](GradOpMaker& g) { g.set_input_grad("X", take_elements(g.output_grad("Out"), g.input("Index"))); })
-      .kernels<float, double, int32_t, int64_t>([]<class T>(const KernelContext& k) {
-        const Operand x = k.input(0);
-        const ResultOperand out = k.output(0);
-        k.parallel_for(out.numel(), out.numel() / 2, [&](int64_t begin, int64_t end) {
-          std::fill(out.data<T>() + begin, out.data<T>() + end, T{0});
-        });
-        // Threads share out columns: asking whose row each index names would be a branch that cannot be predicted.
-        constexpr int64_t block = 32;
-        k.parallel_for((x.width() + block - 1) / block, x.numel(), [&](int64_t begin, int64_t end) {
-          kernels::scatter_elements(x.data<T>(), x.dim(0), x.width(), k.input(1).data<int64_t>(), out.dim(0),
-                                    begin * block, std::min(end * block, x.width()), out.data<T>());
-        });
-      });
+      .kernels<float, double, int32_t, int64_t>([]<class T>(const KernelContext& k) { scatter_elements_kernel<T>(k); })
+      .trait(portable("gather.h", "scatter_elements_kernel<T>(k)"));
 }
 
 OpSchema first_occurrence_op() {
@@ -255,14 +166,8 @@ OpSchema first_occurrence_op() {
       .infer([](InferShapeContext& context) {
         context.set_output("Out", {i64, {context.attr<Dim>("height")}});
       })
-      .kernel(i64, [](const KernelContext& k) {
-        const auto index = k.input(0).values<int64_t>();
-        const auto out = k.output(0).values<int64_t>();
-        std::ranges::fill(out, -1);
-        for (int64_t place = std::ssize(index); place-- > 0;) {
-          if (in_range(index[place], std::ssize(out))) out[index[place]] = place;
-        }
-      });
+      .kernel(i64, first_occurrence_kernel)
+      .trait(portable("gather.h", "first_occurrence_kernel(k)"));
 }
 
 OpSchema lookup_schema(const char* type, const char* summary, const char* example, bool drops_last_axis) {

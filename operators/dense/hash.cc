@@ -1,14 +1,10 @@
 #include "lodc/operators/dense/hash.h"
 
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/hash.h"
 
 namespace lodc {
 namespace {
-
-struct Hashing {
-  uint64_t key;
-  uint64_t buckets;
-};
 
 OpSchema hash_op() {
   return OpSchema("hash",
@@ -31,16 +27,8 @@ OpSchema hash_op() {
         lowering.params = Hashing{random_bits(0, lowering.attr<int64_t>("seed")),
                                   static_cast<uint64_t>(lowering.attr<int64_t>("mod_by"))};
       })
-      .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) {
-        const Hashing hashing = k.params<Hashing>();
-        const std::span<const T> ids = k.input(0).values<T>();
-        int64_t* out = k.output(0).data<int64_t>();
-        k.parallel_for(std::ssize(ids), std::ssize(ids) * 32, [&](int64_t begin, int64_t end) {
-          for (int64_t place = begin; place < end; ++place) {
-            out[place] = static_cast<int64_t>(random_bits(hashing.key, ids[place]) % hashing.buckets);
-          }
-        });
-      });
+      .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) { hash_kernel<T>(k); })
+      .trait(portable<Hashing>("hash.h", "hash_kernel<T>(k)"));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "lodc/operators/dense/reshaping.h"
 #include "lodc/operators/dense/slicing.h"
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/sources.h"
 
 namespace lodc {
 namespace {
@@ -21,13 +22,8 @@ OpSchema arange_op() {
         context.set_output("Out", {i64, {context.attr<Dim>("count")}});
       })
       .lower([](Lowering& lowering) { lowering.sizes = {lowering.attr<Dim>("step")}; })
-      .kernel(i64, [](const KernelContext& k) {
-        const auto out = k.output(0).values<int64_t>();
-        const uint64_t step = k.size(0);
-        k.parallel_for(std::ssize(out), std::ssize(out) * 2, [out, step](int64_t begin, int64_t end) {
-          for (int64_t place = begin; place < end; ++place) out[place] = static_cast<int64_t>(place * step);
-        });
-      });
+      .kernel(i64, arange_kernel)
+      .trait(portable("sources.h", "arange_kernel(k)"));
 }
 
 /// Where each run of `step` things starts, as a column that broadcasts against the places within a run.

@@ -1,7 +1,6 @@
 #include <numeric>
 
 #include "lodc/operators/dense/box.h"
-#include "lodc/operators/kernels/dense.h"
 
 namespace lodc {
 namespace {
@@ -108,42 +107,6 @@ void infer_concat(InferShapeContext& context) {
   context.set_output("Out", out);
 }
 
-void measure_concat(const KernelContext& k) {
-  for (int level = 0; level < k.input(0).lod_level(); ++level) {
-    auto end = k.new_offsets(level).begin();
-    for (int part = 0; part < k.input_count(0); ++part) {
-      const int64_t base = *end;
-      for (const int64_t offset : k.input(0, part).offsets(level).subspan(1)) *++end = base + offset;
-    }
-  }
-}
-
-/// Calls `copy(place in a part, its stride, place in the whole, its stride, runs, bytes of each)` for each part.
-template <class Whole, class PartAt, class Copy>
-void for_each_part(const KernelContext& k, const Whole& whole, int parts, const PartAt& part_at, const Copy& copy) {
-  const int axis = k.params<int>();
-  const int64_t element = size_of(whole.dtype());
-  const int64_t runs = whole.numel(0, axis);
-  const int64_t stride = whole.numel(axis, whole.rank()) * element;
-  // Threads share out whole runs, unless there are too few of those to go round.
-  const bool by_byte = runs < 4 * static_cast<int64_t>(k.threads());
-  k.parallel_for(by_byte ? stride : runs, whole.numel(), [&](int64_t begin, int64_t end) {
-    const int64_t first = by_byte ? 0 : begin;
-    for (int64_t index = 0, start = 0; index < parts; ++index) {
-      const auto part = part_at(static_cast<int>(index));
-      const int64_t run = part.numel(axis, part.rank()) * element;
-      const int64_t skipped = by_byte ? std::max<int64_t>(begin - start, 0) : 0;
-      const int64_t bytes = (by_byte ? std::min(end - start, run) : run) - skipped;
-      if (bytes > 0 && runs > 0) {
-        copy(part.template data<std::byte>() + first * run + skipped, run,
-             whole.template data<std::byte>() + first * stride + start + skipped, stride, by_byte ? runs : end - begin,
-             bytes);
-      }
-      start += run;
-    }
-  });
-}
-
 OpSchema concat_op() {
   return OpSchema("concat", "Joins tensors along an axis.")
       .example("a = [(1), (2)]; b = [(3, 4)]; concat(a, b) -> [(1), (2), (3, 4)]")
@@ -164,13 +127,8 @@ OpSchema concat_op() {
       })
       .lower(lower_axis)
       .measure(measure_concat)
-      .kernel(any_type, [](const KernelContext& k) {
-        for_each_part(
-            k, k.output(0), k.input_count(0), [&](int index) { return k.input(0, index); },
-            [](const std::byte* part, int64_t run, std::byte* whole, int64_t stride, int64_t runs, int64_t bytes) {
-              kernels::copy_runs(part, run, whole, stride, runs, bytes);
-            });
-      });
+      .kernel(any_type, concat_kernel)
+      .trait(portable<int>("layout.h", "concat_kernel(k)", "measure_concat(k)"));
 }
 
 void infer_split(InferShapeContext& context) {
@@ -215,13 +173,8 @@ OpSchema split_op() {
         g.set_input_grad("X", concat(parts, axis_of(g.view())));
       })
       .lower(lower_axis)
-      .kernel(any_type, [](const KernelContext& k) {
-        for_each_part(
-            k, k.input(0), k.output_count(0), [&](int index) { return k.output(0, index); },
-            [](std::byte* part, int64_t run, const std::byte* whole, int64_t stride, int64_t runs, int64_t bytes) {
-              kernels::copy_runs(whole, stride, part, run, runs, bytes);
-            });
-      });
+      .kernel(any_type, split_kernel)
+      .trait(portable<int>("layout.h", "split_kernel(k)"));
 }
 
 /// The `axis` attribute with negative entries resolved.
@@ -233,21 +186,6 @@ Ints permutation(const OpView& op) {
   std::iota(all.begin(), all.end(), 0);
   require(!axes.empty() && std::ranges::is_permutation(axes, all), "{} must name each axis of X once", axes);
   return axes;
-}
-
-Box transposed_box(const KernelContext& k) {
-  const Operand x = k.input(0);
-  const ResultOperand out = k.output(0);
-  Box box;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const int source = static_cast<int>(k.params<Ints>()[axis]);
-    box.add({out.dim(axis), x.numel(source + 1, x.rank()), out.numel(axis + 1, x.rank())});
-  }
-  // The axis along which X is contiguous goes last but one, so that the innermost matrices can be copied in tiles.
-  for (int axis = 0; axis < box.rank - 2; ++axis) {
-    if (box.axes[axis].from_stride == 1) std::swap(box.axes[axis], box.axes[axis + 1]);
-  }
-  return box;
 }
 
 OpSchema transpose_op() {
@@ -272,9 +210,8 @@ OpSchema transpose_op() {
         g.set_input_grad("X", transpose(g.output_grad("Out"), inverse));
       })
       .lower([](Lowering& lowering) { lowering.params = permutation(lowering); });
-  return with_copy_kernels(schema, []<class T>(const KernelContext& k, const kernels::CopyKernels<T>& loops) {
-    if (k.output(0).numel() > 0) transposed_box(k).copy(k, loops, k.input(0).data<T>(), k.output(0).data<T>());
-  });
+  return with_copy_kernels(schema, [](const KernelContext& k, const auto& loops) { transpose_kernel(k, loops); })
+      .trait(portable<Ints>("layout.h", "transpose_kernel(k, kernels::copy_kernels<T>(false))"));
 }
 
 }  // namespace

@@ -72,21 +72,8 @@ OpSchema matmul_op() {
       .gradient(matmul_gradient)
       .expand(expand_irregular, is_irregular)
       .lower([](Lowering& lowering) { lowering.params = product_params(lowering); });
-  return with_float_kernels(schema, []<class T>(const KernelContext& k, const Machine<T>& machine) {
-    const ResultOperand out = k.output(0);
-    const kernels::Product<T> first = product_of(k, k.params<ProductParams>(), out.data<T>());
-    const int64_t batch = out.numel(0, out.rank() - 2);
-    if (batch == 1) return run_product(machine, first);
-    machine.parallel_for(batch, batch * product_work(first), [&](int64_t begin, int64_t end) {
-      for (int64_t index = begin; index < end; ++index) {
-        kernels::Product<T> p = first;
-        p.a.data += index * p.m * p.k;
-        p.b.data += index * p.k * p.n;
-        p.c += index * p.m * p.n;
-        products_of(machine).multiply(p, nullptr);
-      }
-    });
-  });
+  return with_float_kernels(schema, [](const KernelContext& k, const auto& machine) { matmul_kernel(k, machine); })
+      .trait(portable<ProductParams>("product.h", "matmul_kernel(k, machine)"));
 }
 
 void expand_mul(Expansion& e) {

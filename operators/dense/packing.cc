@@ -21,35 +21,21 @@ void expand_pack_matrix(Expansion& e) {
   e.set_output("Out", transpose(view(padded, {x.dim(0), panels, panel_width}), {1, 0, 2}));
 }
 
-template <class T>
-void pack_matrix_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const Operand x = k.input(0);
-  const ResultOperand out = k.output(0);
-  if (out.numel() == 0) return;
-  const bool transposed = k.params<bool>();
-  const kernels::Matrix<T> matrix{x.data<T>(), x.dim(1), layout_for(transposed)};
-  const int64_t columns = x.dim(transposed ? 0 : 1);
-  machine.parallel_for(out.dim(0), out.numel() / 2, [&](int64_t begin, int64_t end) {
-    const int64_t first = begin * panel_width;
-    products_of(machine).pack(matrix.from(0, first), out.dim(1), std::min(end * panel_width, columns) - first,
-                              out.data<T>() + begin * out.width());
-  });
-}
-
 OpSchema pack_matrix_op() {
   return with_float_kernels(
-      OpSchema("pack_matrix", "A matrix as panels of 16 columns, which a product reads in order.")
-          .example("w = [[1, 2]]; pack_matrix(w) -> [[[1, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]]]")
-          .input("X", "", floats)
-          .output("Out", "[panels, rows, 16]. The last panel is padded with zeros.")
-          .attr("transpose", false, "Pack the transpose of X.")
-          .never_fails()
-          .infer([](InferShapeContext& context) {
-            context.set_output("Out", packed_type(context.input("X"), context.attr<bool>("transpose")));
-          })
-          .differentiate_as(expand_pack_matrix)
-          .lower([](Lowering& lowering) { lowering.params = lowering.attr<bool>("transpose"); }),
-      [](const KernelContext& k, const auto& machine) { pack_matrix_kernel(k, machine); });
+             OpSchema("pack_matrix", "A matrix as panels of 16 columns, which a product reads in order.")
+                 .example("w = [[1, 2]]; pack_matrix(w) -> [[[1, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]]]")
+                 .input("X", "", floats)
+                 .output("Out", "[panels, rows, 16]. The last panel is padded with zeros.")
+                 .attr("transpose", false, "Pack the transpose of X.")
+                 .never_fails()
+                 .infer([](InferShapeContext& context) {
+                   context.set_output("Out", packed_type(context.input("X"), context.attr<bool>("transpose")));
+                 })
+                 .differentiate_as(expand_pack_matrix)
+                 .lower([](Lowering& lowering) { lowering.params = lowering.attr<bool>("transpose"); }),
+             [](const KernelContext& k, const auto& machine) { pack_matrix_kernel(k, machine); })
+      .trait(portable<bool>("product.h", "pack_matrix_kernel(k, machine)"));
 }
 
 OpSchema packed_matmul_op() {
@@ -68,9 +54,9 @@ OpSchema packed_matmul_op() {
       .cost([](const OpView& op, Cost& cost) { cost.operations = product_operations(op); })
       .differentiate_as([](Expansion& e) { e.set_output("Out", plain_product(e)); })
       .lower([](Lowering& lowering) { lowering.params = product_params(lowering); });
-  return with_float_kernels(schema, []<class T>(const KernelContext& k, const Machine<T>& machine) {
-    run_product(machine, product_of(k, k.params<ProductParams>(), k.output(0).data<T>()));
-  });
+  return with_float_kernels(schema,
+                            [](const KernelContext& k, const auto& machine) { packed_matmul_kernel(k, machine); })
+      .trait(portable<ProductParams>("product.h", "packed_matmul_kernel(k, machine)"));
 }
 
 }  // namespace

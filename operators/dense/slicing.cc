@@ -1,18 +1,12 @@
 #include "lodc/operators/dense/slicing.h"
 
 #include "lodc/operators/dense/box.h"
+#include "lodc/operators/portable/slicing.h"
 
 namespace lodc {
 namespace {
 
 using kernels::farthest;
-
-struct StridedCopy {
-  Shape starts;
-  Ints steps;
-  bool spread = false;
-  double fill = 0;
-};
 
 Var strided_copy(const Var& x, const Shape& shape, const StridedCopy& how) {
   return unary(
@@ -41,40 +35,6 @@ void infer_strided_copy(InferShapeContext& context) {
   context.set_output("Out", out);
 }
 
-/// The elements that both tensors have.
-Box shared_box(const KernelContext& k) {
-  const auto& how = k.params<StridedCopy>();
-  const Operand x = k.input(0);
-  const ResultOperand out = k.output(0);
-  Box box;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const kernels::Overlap run = how.spread
-                                     ? kernels::overlap(k.size(axis), how.steps[axis], x.dim(axis), out.dim(axis))
-                                     : kernels::overlap(k.size(axis), how.steps[axis], out.dim(axis), x.dim(axis));
-    const int64_t from_stride = x.numel(axis + 1, x.rank());
-    const int64_t to_stride = out.numel(axis + 1, x.rank());
-    box.from += (how.spread ? run.narrow_first : run.wide_first) * from_stride;
-    box.to += (how.spread ? run.wide_first : run.narrow_first) * to_stride;
-    if (run.count == 1) continue;
-    const int64_t step = run.count == 0 ? 0 : how.steps[axis];
-    box.add({run.count, how.spread ? from_stride : from_stride * step, how.spread ? to_stride * step : to_stride});
-  }
-  return box;
-}
-
-template <class T>
-void strided_copy_kernel(const KernelContext& k, const kernels::CopyKernels<T>& loops) {
-  const std::span<T> out = k.output(0).values<T>();
-  if (out.empty()) return;
-  const Box box = shared_box(k);
-  if (box.numel < std::ssize(out)) {
-    k.parallel_for(std::ssize(out), std::ssize(out) / 2, [&](int64_t begin, int64_t end) {
-      loops.fill(static_cast<T>(k.params<StridedCopy>().fill), end - begin, out.data() + begin);
-    });
-  }
-  box.copy(k, loops, k.input(0).data<T>(), out.data());
-}
-
 OpSchema strided_copy_op() {
   OpSchema schema("strided_copy", "Out[n] = X[start + n * step] along each axis: what slices and pads are made of.");
   schema.example("x = [1, 2, 3]; strided_copy(x, shape=[3], starts=[2], steps=[-2], fill=9) -> [3, 1, 9]")
@@ -99,7 +59,8 @@ OpSchema strided_copy_op() {
         lowering.sizes = lowering.attr<Shape>("starts");
         lowering.params = strided_copy_of(lowering);
       });
-  return with_copy_kernels(schema, [](const KernelContext& k, const auto& loops) { strided_copy_kernel(k, loops); });
+  return with_copy_kernels(schema, [](const KernelContext& k, const auto& loops) { strided_copy_kernel(k, loops); })
+      .trait(portable<StridedCopy>("slicing.h", "strided_copy_kernel(k, kernels::copy_kernels<T>(false))"));
 }
 
 /// A bound of a slice as a position, raised to `lowest` or lowered to `highest` where those are given.

@@ -1,8 +1,8 @@
 #include "lodc/operators/dense/sorting.h"
 
 #include "lodc/operators/dense/indexing.h"
-#include "lodc/operators/kernels/order.h"
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/sorting.h"
 
 namespace lodc {
 namespace {
@@ -17,62 +17,28 @@ Type positions_type(const Type& x, int axis, Dim count) {
   return out;
 }
 
-/// X as `outer` matrices of `count` rows and `inner` columns, where rows run along the op's axis.
-struct AlongAxis {
-  int64_t outer, count, inner;
-
-  AlongAxis(const Operand& x, int axis)
-      : outer(x.numel(0, axis)), count(x.dim(axis)), inner(x.numel(axis + 1, x.rank())) {}
-
-  /// Calls `body(matrix, first column, columns)` for blocks of at most `block` columns.
-  template <class T, class Body>
-  void for_each_block(const Machine<T>& machine, int64_t block, const Body& body) const {
-    const int64_t blocks = (inner + block - 1) / block;
-    machine.parallel_for(outer * blocks, outer * count * inner, [&](int64_t begin, int64_t end) {
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t column = task % blocks * block;
-        body(task / blocks, column, std::min(block, inner - column));
-      }
-    });
-  }
-};
-
 OpSchema sort_order_op() {
   return with_number_kernels(
-      OpSchema("sort_order", "The positions along the last axis of the first values in sorted order.")
-          .example("x = [[5, 9, 5, 1]]; sort_order(x, count=3, descending=true) -> i64[[1, 0, 2]]")
-          .input("X", "NaN is the largest value, and equal values keep their order.", numbers)
-          .output("Out", lod_unless_rows)
-          .required_attr("count", AttrKind::dim)
-          .attr("descending", false)
-          .no_gradient(no_gradient_of_position)
-          .never_fails()
-          .infer([](InferShapeContext& context) {
-            const Type& x = context.input("X");
-            context.require_at_most(context.attr<Dim>("count"), x.dim(-1), "the number of values to keep");
-            context.set_output("Out", positions_type(x, x.rank() - 1, context.attr<Dim>("count")));
-          })
-          .cost([](const OpView& op, Cost& cost) {
-            constexpr int64_t usual_heap_depth = 8;
-            cost.operations = op.input("X").numel() + op.output("Out").numel() * usual_heap_depth;
-          })
-          .lower([](Lowering& lowering) { lowering.params = lowering.attr<bool>("descending"); }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        const Operand x = k.input(0);
-        const ResultOperand out = k.output(0);
-        if (out.numel() == 0) return;
-        const int64_t size = x.dim(-1);
-        const int64_t count = out.dim(-1);
-        auto order = k.params<bool>() ? kernels::sort_order<true, T> : kernels::sort_order<false, T>;
-        if (machine.device == Device::cpu)
-          order = k.params<bool>() ? kernels::packed_sort_order<true, T> : kernels::packed_sort_order<false, T>;
-        const bool ranks = sizeof(T) == 4 && size <= kernels::few_keys;
-        const int64_t work = ranks ? x.numel() * 16 : x.numel() * 8 + out.numel() * 200;
-        machine.parallel_for(out.numel() / count, work, [&](int64_t begin, int64_t end) {
-          for (int64_t row = begin; row < end; ++row)
-            order(x.data<T>() + row * size, size, count, out.data<int64_t>() + row * count);
-        });
-      });
+             OpSchema("sort_order", "The positions along the last axis of the first values in sorted order.")
+                 .example("x = [[5, 9, 5, 1]]; sort_order(x, count=3, descending=true) -> i64[[1, 0, 2]]")
+                 .input("X", "NaN is the largest value, and equal values keep their order.", numbers)
+                 .output("Out", lod_unless_rows)
+                 .required_attr("count", AttrKind::dim)
+                 .attr("descending", false)
+                 .no_gradient(no_gradient_of_position)
+                 .never_fails()
+                 .infer([](InferShapeContext& context) {
+                   const Type& x = context.input("X");
+                   context.require_at_most(context.attr<Dim>("count"), x.dim(-1), "the number of values to keep");
+                   context.set_output("Out", positions_type(x, x.rank() - 1, context.attr<Dim>("count")));
+                 })
+                 .cost([](const OpView& op, Cost& cost) {
+                   constexpr int64_t usual_heap_depth = 8;
+                   cost.operations = op.input("X").numel() + op.output("Out").numel() * usual_heap_depth;
+                 })
+                 .lower([](Lowering& lowering) { lowering.params = lowering.attr<bool>("descending"); }),
+             [](const KernelContext& k, const auto& machine) { sort_order_kernel(k, machine); })
+      .trait(portable<bool>("sorting.h", "sort_order_kernel(k, machine)"));
 }
 
 void sort_along_axis(Expansion& e, Dim count, bool descending) {
@@ -114,26 +80,14 @@ void infer_arg_max(InferShapeContext& context) {
 
 OpSchema arg_max_op() {
   return with_number_kernels(
-      extreme_schema("arg_max", "The position along an axis of the first maximum, or of the first NaN.", "ArgMax",
-                     "i64[(1), (0)]")
-          .never_fails()
-          .infer(infer_arg_max)
-          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel(); })
-          .lower([](Lowering& lowering) { lowering.params = axis_of(lowering); }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        const AlongAxis along(k.input(0), k.params<int>());
-        const T* x = k.input(0).data<T>();
-        int64_t* out = k.output(0).data<int64_t>();
-        along.for_each_block(machine, 256, [&](int64_t matrix, int64_t column, int64_t columns) {
-          const T* first = x + matrix * along.count * along.inner + column;
-          if (along.inner == 1) {
-            out[matrix] = kernels::first_maximum(machine.rows, first, along.count);
-          } else {
-            machine.rows.argmax_rows({first, along.count, columns, along.inner}, 0,
-                                     out + matrix * along.inner + column);
-          }
-        });
-      });
+             extreme_schema("arg_max", "The position along an axis of the first maximum, or of the first NaN.",
+                            "ArgMax", "i64[(1), (0)]")
+                 .never_fails()
+                 .infer(infer_arg_max)
+                 .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel(); })
+                 .lower([](Lowering& lowering) { lowering.params = axis_of(lowering); }),
+             [](const KernelContext& k, const auto& machine) { arg_max_kernel(k, machine); })
+      .trait(portable<int>("sorting.h", "arg_max_kernel(k, machine)"));
 }
 
 void expand_arg_min(Expansion& e) {
@@ -142,49 +96,33 @@ void expand_arg_min(Expansion& e) {
   e.set_output("Out", arg_max(is_float(x.dtype()) ? -x : -1 - x, axis_of(e.view()), e.attr<bool>("keepdims")));
 }
 
-struct CumsumParams {
-  int axis;
-  bool exclusive;
-  bool reverse;
-};
-
 CumsumParams cumsum_params(const OpView& op) {
   return {axis_of(op), op.attr<bool>("exclusive"), op.attr<bool>("reverse")};
 }
 
 OpSchema cumsum_op() {
   return with_number_kernels(
-      OpSchema("cumsum", "Running totals along an axis. Along axis 0 they run on across the ends of sequences.")
-          .example("x = [[1, 2, 3]]; cumsum(x, exclusive=true, reverse=true) -> [[5, 3, 0]]")
-          .onnx("CumSum")
-          .input("X", "", numbers)
-          .output("Out")
-          .attr("axis", -1)
-          .attr("exclusive", false, "Leave each element out of its own total.")
-          .attr("reverse", false, "Start from the end.")
-          .in_place("X", "Out")
-          .never_fails()
-          .infer([](InferShapeContext& context) {
-            axis_of(context);
-            same_type(context);
-          })
-          .gradient([](GradOpMaker& g) {
-            const CumsumParams p = cumsum_params(g.view());
-            g.set_input_grad("X", cumsum(g.output_grad("Out"), p.axis, p.exclusive, !p.reverse));
-          })
-          .lower([](Lowering& lowering) { lowering.params = cumsum_params(lowering); }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        if (k.output(0).numel() == 0) return;
-        const CumsumParams p = k.params<CumsumParams>();
-        const AlongAxis along(k.input(0), p.axis);
-        const T* x = k.input(0).data<T>();
-        T* out = k.output(0).data<T>();
-        along.for_each_block(machine, kernels::running_columns, [&](int64_t matrix, int64_t column, int64_t columns) {
-          const int64_t first = (matrix * along.count + (p.reverse ? along.count - 1 : 0)) * along.inner + column;
-          kernels::running_totals<T>({x + first, along.count, columns, p.reverse ? -along.inner : along.inner},
-                                     p.exclusive, out + first);
-        });
-      });
+             OpSchema("cumsum", "Running totals along an axis. Along axis 0 they run on across the ends of sequences.")
+                 .example("x = [[1, 2, 3]]; cumsum(x, exclusive=true, reverse=true) -> [[5, 3, 0]]")
+                 .onnx("CumSum")
+                 .input("X", "", numbers)
+                 .output("Out")
+                 .attr("axis", -1)
+                 .attr("exclusive", false, "Leave each element out of its own total.")
+                 .attr("reverse", false, "Start from the end.")
+                 .in_place("X", "Out")
+                 .never_fails()
+                 .infer([](InferShapeContext& context) {
+                   axis_of(context);
+                   same_type(context);
+                 })
+                 .gradient([](GradOpMaker& g) {
+                   const CumsumParams p = cumsum_params(g.view());
+                   g.set_input_grad("X", cumsum(g.output_grad("Out"), p.axis, p.exclusive, !p.reverse));
+                 })
+                 .lower([](Lowering& lowering) { lowering.params = cumsum_params(lowering); }),
+             [](const KernelContext& k, const auto& machine) { cumsum_kernel(k, machine); })
+      .trait(portable<CumsumParams>("sorting.h", "cumsum_kernel(k, machine)"));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 // A block of scores has a row for each key, so each query's softmax runs down a column and all go side by side.
 
 #include "lodc/operators/kernels/product.h"
+#include "lodc/operators/kernels/vector_code.h"
 
 namespace lodc::kernels {
 
@@ -36,8 +37,9 @@ struct AttentionHead {
 template <class T>
 class AttentionBlocks {
  public:
-  static constexpr int64_t query_block = 64;
-  static constexpr int64_t key_block = 512 / sizeof(T);
+  // The blocks are on the stack, of which a device that runs an exported model has little.
+  static constexpr int64_t query_block = has_vector_code<float> ? 64 : 4;
+  static constexpr int64_t key_block = has_vector_code<float> ? 512 / sizeof(T) : repeats;
 
   AttentionBlocks(const RowKernels<T>& kernels, const ProductKernels<T>& products)
       : kernels_(kernels), products_(products) {}

@@ -2,11 +2,11 @@
 
 // Convolution and pooling. Vectors run along the places of a map, so images keep their layout.
 
-#include <cstdlib>
 #include <utility>
 
 #include "lodc/operators/kernels/patches.h"
 #include "lodc/operators/kernels/row_kernels.h"
+#include "lodc/operators/kernels/vector_code.h"
 
 namespace lodc::kernels {
 
@@ -15,7 +15,8 @@ namespace lodc::kernels {
 template <class Body>
 void for_each_run(int64_t count, int64_t most, const Body& body) {
   const int64_t runs = (count + most - 1) / most;
-  const auto [length, longer] = runs > 1 ? std::div(count, runs) : std::ldiv_t{count, 0};
+  const int64_t length = runs > 1 ? count / runs : count;
+  const int64_t longer = runs > 1 ? count % runs : 0;
   for (int64_t run = 0, first = 0; run < runs; ++run) {
     const int64_t own = run < runs - longer ? length : length + 1;
     body(std::exchange(first, first + own), own);
@@ -173,7 +174,7 @@ template <class T>
 const ConvolutionKernels<T>& convolution_kernels([[maybe_unused]] bool vectors) {
   static constexpr ConvolutionKernels<T> plain{reference::convolve<T>, reference::correlate<T>, reference::im2col<T>,
                                                reference::fold_windows<T>};
-  if constexpr (std::is_same_v<T, float>) return vectors ? vector_convolution() : plain;
+  if constexpr (has_vector_code<T>) return vectors ? vector_convolution() : plain;
   return plain;
 }
 

@@ -3,6 +3,7 @@
 // Softmax over many runs or columns at once. One run alone is a row kernel.
 
 #include "lodc/operators/kernels/row_kernels.h"
+#include "lodc/operators/kernels/vector_code.h"
 
 namespace lodc::kernels {
 
@@ -54,7 +55,7 @@ const SoftmaxKernels<float>& vector_softmax();
 template <class T>
 const SoftmaxKernels<T>& softmax_kernels([[maybe_unused]] bool vectors) {
   static constexpr SoftmaxKernels<T> plain{reference::softmax_runs<T>, reference::softmax_columns<T>};
-  if constexpr (std::is_same_v<T, float>) return vectors ? vector_softmax() : plain;
+  if constexpr (has_vector_code<T>) return vectors ? vector_softmax() : plain;
   return plain;
 }
 

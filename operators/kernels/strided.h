@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "lodc/operators/kernels/vector_code.h"
+
 namespace lodc::kernels {
 
 /// Along one axis, element n of a narrow tensor stands for element `start + n * step` of a wide one. This is the run
@@ -74,7 +76,7 @@ const CopyKernels<float>& vector_copy();
 template <class T>
 const CopyKernels<T>& copy_kernels([[maybe_unused]] bool vectors) {
   static constexpr CopyKernels<T> plain{reference::fill<T>, reference::copy_matrix<T>};
-  if constexpr (std::is_same_v<T, float>) return vectors ? vector_copy() : plain;
+  if constexpr (has_vector_code<T>) return vectors ? vector_copy() : plain;
   return plain;
 }
 

@@ -1,147 +1,60 @@
+#include "lodc/operators/portable/convolution.h"
 #include "lodc/operators/dense/indexing.h"
 #include "lodc/operators/dense/slicing.h"
 #include "lodc/operators/dense/sorting.h"
-#include "lodc/operators/nn/padded_bands.h"
+#include "lodc/operators/nn/window_support.h"
 
 namespace lodc {
 namespace {
 
 using kernels::Activation;
 using kernels::Fold;
-using Reals = std::vector<double>;
 
-struct WindowParams {
-  SlidingWindow window;
-  /// Set if each channel makes one map by itself.
-  std::optional<Fold> fold{};
-  int64_t groups = 1;
-  /// Set for a `fused_convolve`.
-  std::optional<Activation> activation{};
-  std::array<double, 4> constants{};
-};
-
-/// A thread's part of one image, or of one group of it.
-struct Share {
-  int64_t worker, image, first_line, end_line, first_map, maps;
-};
-
-/// Threads share out lines of places, which then stay with one thread from layer to layer; or else maps.
-template <class Body>
-void for_each_share(int workers, int64_t images, int64_t lines, int64_t maps, const Body& body) {
-  constexpr int64_t few = 8;
-  const bool by_map = images * lines < few * workers && maps >= few * workers && images % workers != 0;
-  parallel_ranges(workers, workers, [&](int64_t worker, int64_t) {
-    const auto part = [&](int64_t count) {
-      return std::pair(count * worker / workers, count * (worker + 1) / workers);
-    };
-    const auto [first_map, end_map] = by_map ? part(maps) : std::pair(int64_t{0}, maps);
-    for (auto [line, end] = by_map ? std::pair(int64_t{0}, images * lines) : part(images * lines); line < end;) {
-      const int64_t first = line % lines;
-      const int64_t count = std::min(end - line, lines - first);
-      body(Share{worker, line / lines, first, first + count, first_map, end_map - first_map});
-      line += count;
-    }
-  });
+/// Asks for room for each of `workers` threads to pad so many channels.
+void lower_bands(Lowering& lowering, Dim channels, Dim workers) {
+  constexpr int64_t most_workers = 64;  // the room is settled before the thread count is
+  constexpr int64_t cached = 16 << 10;
+  constexpr int64_t fewest_places = 192;
+  const SlidingWindow window = window_of(lowering);
+  const Type& x = lowering.input("X");
+  const bool in_place = window.is_one_pixel() && window.places == Shape{x.dim(2), x.dim(3)};
+  const Dim width = max(window.places[1], 1);
+  const Dim copies = channels * PaddedBands::phases(window) * window.size[1];
+  const Dim rows =
+      min(window.places[0], max(cached / copies / width - PaddedBands::halo(window), fewest_places / width + 2));
+  // An odd number of cache lines, so that the copies fall into different sets.
+  const Dim copy =
+      in_place ? 0
+               : PaddedBands::whole_vectors((rows + PaddedBands::halo(window)) * width / 2) * 2 + kernels::max_lanes;
+  workers = in_place ? most_workers : min(workers, most_workers);
+  lowering.sizes = {window.before[0], window.before[1], window.places[0], window.places[1], channels, rows, copy,
+                    workers};
+  lowering.scratch_bytes = PaddedBands::whole_vectors(channels * window.taps()) * sizeof(int64_t) +
+                           workers * copies * copy * size_of(x.dtype);
 }
 
-template <class T>
-kernels::Finishing<T> finishing_for(const KernelContext& k, const WindowParams& p) {
-  if (!p.activation) return {};
-  enum Slot { scale_slot = 2, shift_slot, addend_slot, alpha_slot };
-  const auto data = [&](int slot) { return k.input_count(slot) > 0 ? k.input(slot).data<T>() : nullptr; };
-  const auto constant = [&](size_t index) { return kernels::convert<T>(p.constants[index]); };
-  return {data(scale_slot), data(shift_slot), data(alpha_slot), data(addend_slot), *p.activation,
-          constant(0),      constant(1),      constant(2),      constant(3)};
-}
-
-/// `filters` has one for each channel, or is null.
-template <class T>
-void fold_planes(const KernelContext& k, const Machine<T>& machine, Fold fold, const T* filters) {
-  const auto& p = k.params<WindowParams>();
-  const Operand x = k.input(0);
-  const ResultOperand out = k.output(0);
-  if (out.numel() == 0) return;
-  const auto& loops = kernels::convolution_kernels<T>(machine.device == Device::cpu);
-  const kernels::Finishing<T> finishing = finishing_for<T>(k, p);
-  const int64_t taps = p.window.taps();
-  const int workers = threads_for(machine.threads, out.numel() * taps / 4);
-  for_each_share(workers, out.dim(0), out.dim(2), out.dim(1), [&](const Share& share) {
-    const int64_t plane = share.image * out.dim(1) + share.first_map;
-    auto planes = planes_of<T>(x, plane, slide_of(k, p.window, 0, x.dim(2), share.end_line - share.first_line),
-                               slide_of(k, p.window, 1, x.dim(3), out.dim(3)));
-    planes.down.before -= share.first_line * planes.down.stride;
-    const int64_t first = (plane * out.dim(2) + share.first_line) * out.dim(3);
-    loops.fold_windows(planes, fold, {share.maps, taps, out.numel(2, 4)},
-                       filters != nullptr ? filters + share.first_map * taps : nullptr,
-                       finishing.from(share.first_map, first), out.data<T>() + first);
-  });
-}
-
-template <class T>
-void convolve_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const auto& p = k.params<WindowParams>();
-  const Operand filter = k.input(1);
-  const ResultOperand out = k.output(0);
-  if (p.fold) return fold_planes(k, machine, *p.fold, filter.data<T>());
-  if (out.numel() == 0) return;
-  const auto& loops = kernels::convolution_kernels<T>(machine.device == Device::cpu);
-  const kernels::Finishing<T> finishing = finishing_for<T>(k, p);
-  constexpr int64_t most_cached = (16 << 20) / sizeof(T);
-  const int64_t each = filter.dim(0) / p.groups;
-  const PaddedBands bands(k, p.window);
-  const int workers = threads_for(std::min(machine.threads, bands.workers()), out.numel() * (filter.width() + 4) / 10);
-  for_each_share(workers, out.dim(0) * p.groups, bands.lines(), each, [&](const Share& share) {
-    const kernels::FilterBank bank{share.maps, filter.width(), out.numel(2, 4), out.numel() > most_cached};
-    const int64_t map = share.image % p.groups * each + share.first_map;
-    bands.for_each_band(machine, share.worker, share.image * filter.dim(1), share.first_line, share.end_line,
-                        [&](const kernels::Patches<T>& patches, int64_t place) {
-                          const int64_t first = (share.image * each + share.first_map) * bank.map_stride + place;
-                          loops.convolve(patches, bank, filter.data<T>() + map * bank.filter_stride,
-                                         finishing.from(map, first), out.data<T>() + first);
-                        });
-  });
-}
-
-/// A task is one channel of all the images, so no two add to the same weight.
-template <class T>
-void correlate_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const auto& p = k.params<WindowParams>();
-  const Operand maps = k.input(1);
-  const ResultOperand out = k.output(0);
-  if (out.numel() == 0) return;
-  std::ranges::fill(out.values<T>(), T{0});
-  if (maps.numel() == 0) return;
-  const auto& loops = kernels::convolution_kernels<T>(machine.device == Device::cpu);
-  const kernels::FilterBank bank{out.dim(0) / p.groups, out.width(), maps.numel(2, 4)};
-  const int64_t channels = k.input(0).dim(1);
-  const PaddedBands bands(k, p.window);
-  const int workers =
-      threads_for(std::min(machine.threads, bands.workers()), k.input(0).numel() + maps.numel() * out.width() / 8);
-  for_each_share(workers, channels, 1, 1, [&](const Share& share) {
-    const int64_t channel = share.image;
-    const int64_t first = channel / out.dim(1) * bank.count;
-    T* weights = out.data<T>() + first * bank.filter_stride + channel % out.dim(1) * out.numel(2, 4);
-    for (int64_t image = 0; image < maps.dim(0); ++image) {
-      const T* own = maps.data<T>() + image * maps.width() + first * bank.map_stride;
-      bands.for_each_band(machine, share.worker, image * channels + channel, 0, bands.lines(),
-                          [&](const kernels::Patches<T>& patches, int64_t place) {
-                            loops.correlate(patches, bank, own + place, weights);
-                          });
-    }
-  });
+bool is_depthwise(const OpView& op) {
+  return op.input("Filter").dim(0) == op.attr<int64_t>("groups") && op.input("Filter").dim(1) == 1;
 }
 
 WindowParams lower_convolve(Lowering& lowering) {
   WindowParams p{window_of(lowering), {}, lowering.attr<int64_t>("groups")};
   const Type& filter = lowering.input("Filter");
-  if (filter.dim(0) == p.groups && filter.dim(1) == 1) {
+  if (is_depthwise(lowering)) {
     p.fold = Fold::sum;
     lowering.sizes = p.window.before;
   } else {
     constexpr int64_t least_share = 2048;
-    PaddedBands::lower(lowering, filter.dim(1), lowering.output("Out").numel() / least_share + 1);
+    lower_bands(lowering, filter.dim(1), lowering.output("Out").numel() / least_share + 1);
   }
   return p;
+}
+
+/// The scratch memory of one thread that pads so many channels.
+Dim room_for_one_band(const OpView& op, Dim channels) {
+  Lowering alone(op.program(), op.op(), Device::reference);
+  lower_bands(alone, channels, 1);
+  return alone.scratch_bytes;
 }
 
 Type maps_type(InferShapeContext& context, const Type& filter) {
@@ -251,7 +164,11 @@ OpSchema filtering_schema(const char* type, const char* summary, const char* exa
                                 .cost([](const OpView& op, Cost& cost) {
                                   cost.operations = op.output("Out").numel() * op.input("Filter").numel(1, 4) * 2;
                                 }),
-                            [](const KernelContext& k, const auto& machine) { convolve_kernel(k, machine); });
+                            [](const KernelContext& k, const auto& machine) { convolve_kernel(k, machine); })
+      .trait(portable<WindowParams>("convolution.h", "convolve_kernel(k, machine)")
+                 .with(&Exportable::scratch_bytes, [](const OpView& op) {
+                   return is_depthwise(op) ? 0 : room_for_one_band(op, op.input("Filter").dim(1));
+                 }));
 }
 
 }  // namespace
@@ -306,51 +223,56 @@ OpSchema fused_convolve_op() {
 
 OpSchema fold_windows_op() {
   return with_float_kernels(
-      window_schema(
-          OpSchema("fold_windows", "Folds the pixels that a window covers in each channel. `pool2d` runs on it.")
-              .example("x = [[[[1, 2, 3]]]]; fold_windows(x, kernels=[1, 2], places=[1, 3]) -> [[[[3, 5, 3]]]]")
-              .input("X", "[batch, channels, height, width].", floats))
-          .choice("fold", {"sum", "max"}, "Of equal maxima, the first gets the gradient.")
-          .infer([](InferShapeContext& context) {
-            const Type& x = context.input("X");
-            require_images(x);
-            const Shape places = window_of(context).places;
-            context.set_output("Out", {x.dtype, {x.dim(0), x.dim(1), places[0], places[1]}});
-          })
-          .cost([](const OpView& op, Cost& cost) { cost.operations = op.output("Out").numel() * window_of(op).taps(); })
-          .gradient([](GradOpMaker& g) {
-            const bool maximum = g.choice<Fold>("fold") == Fold::max;
-            set_gradient(g, "X", unfold_windows(g.output_grad("Out"), g.input("X"), window_of(g), maximum));
-          })
-          .lower([](Lowering& lowering) {
-            lowering.sizes = lowering.attr<Shape>("before");
-            lowering.params = WindowParams{window_of(lowering), lowering.choice<Fold>("fold")};
-          }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        fold_planes<T>(k, machine, k.params<WindowParams>().fold.value_or(Fold::sum), nullptr);
-      });
+             window_schema(
+                 OpSchema("fold_windows", "Folds the pixels that a window covers in each channel. `pool2d` runs on it.")
+                     .example("x = [[[[1, 2, 3]]]]; fold_windows(x, kernels=[1, 2], places=[1, 3]) -> [[[[3, 5, 3]]]]")
+                     .input("X", "[batch, channels, height, width].", floats))
+                 .choice("fold", {"sum", "max"}, "Of equal maxima, the first gets the gradient.")
+                 .infer([](InferShapeContext& context) {
+                   const Type& x = context.input("X");
+                   require_images(x);
+                   const Shape places = window_of(context).places;
+                   context.set_output("Out", {x.dtype, {x.dim(0), x.dim(1), places[0], places[1]}});
+                 })
+                 .cost([](const OpView& op, Cost& cost) {
+                   cost.operations = op.output("Out").numel() * window_of(op).taps();
+                 })
+                 .gradient([](GradOpMaker& g) {
+                   const bool maximum = g.choice<Fold>("fold") == Fold::max;
+                   set_gradient(g, "X", unfold_windows(g.output_grad("Out"), g.input("X"), window_of(g), maximum));
+                 })
+                 .lower([](Lowering& lowering) {
+                   lowering.sizes = lowering.attr<Shape>("before");
+                   lowering.params = WindowParams{window_of(lowering), lowering.choice<Fold>("fold")};
+                 }),
+             [](const KernelContext& k, const auto& machine) { fold_windows_kernel(k, machine); })
+      .trait(portable<WindowParams>("convolution.h", "fold_windows_kernel(k, machine)"));
 }
 
 OpSchema correlate_op() {
   return with_float_kernels(
-      convolution_schema(
-          "correlate", "The gradient of `convolve`'s filters: for each tap, the sum of its pixels times Maps.",
-          "x = [[[[1, 2, 3]]]]; m = [[[[1, 10]]]]; correlate(x, m, kernels=[1, 2], places=[1, 2]) -> [[[[21, 32]]]]")
-          .input("Maps", "[batch, filters, places down, places across].", floats)
-          .infer(infer_correlate)
-          .cost([](const OpView& op, Cost& cost) {
-            cost.operations = op.input("Maps").numel() * op.output("Out").numel(1, 4) * 2;
-          })
-          .gradient([](GradOpMaker& g) {
-            set_gradient(g, "Maps",
-                         apply_filters(g.input("X"), g.output_grad("Out"), window_of(g), g.attr<int64_t>("groups")));
-            set_images_gradient(g, g.input("Maps"), g.output_grad("Out"));
-          })
-          .lower([](Lowering& lowering) {
-            PaddedBands::lower(lowering, 1, lowering.input("X").dim(1));
-            lowering.params = WindowParams{window_of(lowering), {}, lowering.attr<int64_t>("groups")};
-          }),
-      [](const KernelContext& k, const auto& machine) { correlate_kernel(k, machine); });
+             convolution_schema("correlate",
+                                "The gradient of `convolve`'s filters: for each tap, the sum of its pixels times Maps.",
+                                "x = [[[[1, 2, 3]]]]; m = [[[[1, 10]]]]; correlate(x, m, kernels=[1, 2], places=[1, "
+                                "2]) -> [[[[21, 32]]]]")
+                 .input("Maps", "[batch, filters, places down, places across].", floats)
+                 .infer(infer_correlate)
+                 .cost([](const OpView& op, Cost& cost) {
+                   cost.operations = op.input("Maps").numel() * op.output("Out").numel(1, 4) * 2;
+                 })
+                 .gradient([](GradOpMaker& g) {
+                   set_gradient(
+                       g, "Maps",
+                       apply_filters(g.input("X"), g.output_grad("Out"), window_of(g), g.attr<int64_t>("groups")));
+                   set_images_gradient(g, g.input("Maps"), g.output_grad("Out"));
+                 })
+                 .lower([](Lowering& lowering) {
+                   lower_bands(lowering, 1, lowering.input("X").dim(1));
+                   lowering.params = WindowParams{window_of(lowering), {}, lowering.attr<int64_t>("groups")};
+                 }),
+             [](const KernelContext& k, const auto& machine) { correlate_kernel(k, machine); })
+      .trait(portable<WindowParams>("convolution.h", "correlate_kernel(k, machine)")
+                 .with(&Exportable::scratch_bytes, [](const OpView& op) { return room_for_one_band(op, 1); }));
 }
 
 Var apply_filters(const Arg& images, const Var& filter, const SlidingWindow& window, int64_t groups) {

@@ -1,17 +1,14 @@
 #include "lodc/operators/nn/norm.h"
 
 #include "lodc/operators/dense/reshaping.h"
-#include "lodc/operators/kernels/layer_norm.h"
 #include "lodc/operators/nn/layer_support.h"
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/norm.h"
 
 namespace lodc {
 namespace {
 
 constexpr SlotOptions optional_floats{.types = float_types, .optional = true};
-
-/// The gradients of Scale and Bias are summed in blocks of this many rows, whatever the number of threads.
-constexpr int64_t block_rows = 32;
 
 int first_axis(const OpView& op) { return op.input("X").axis(op.attr<int64_t>("begin_norm_axis")); }
 
@@ -42,25 +39,6 @@ void lower_layer_norm(Lowering& lowering) {
   lowering.params = lowering.attr<double>("epsilon");
 }
 
-template <class T>
-const kernels::NormKernels<T>& norm_kernels(const Machine<T>& machine) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (machine.device == Device::cpu) return kernels::vector_norm();
-  }
-  return kernels::reference_norm<T>;
-}
-
-template <class T>
-const T* optional_data(const KernelContext& k, int slot) {
-  return k.input_count(slot) > 0 ? k.input(slot).data<T>() : nullptr;
-}
-
-template <class T>
-kernels::NormRows<T> rows_between(const KernelContext& k, int64_t begin, int64_t end, const T* bias = nullptr) {
-  const int64_t width = k.size(1);
-  return {k.input(0).data<T>() + begin * width, optional_data<T>(k, 1), bias, end - begin, width, k.params<double>()};
-}
-
 void layer_norm_gradient(GradOpMaker& g) {
   const OpResult d =
       append_op("layer_norm_grad", {{"X", g.input("X")}, {"Scale", g.input("Scale")}, {"YGrad", g.output_grad("Y")}},
@@ -72,30 +50,26 @@ void layer_norm_gradient(GradOpMaker& g) {
 
 OpSchema layer_norm_op() {
   return with_float_kernels(
-      layer_norm_schema("layer_norm", "(X - mean) / sqrt(variance + epsilon) * Scale + Bias, over the last axes.")
-          .example(
-              "x = [([10001, 10003]), ([5, 1])]; s = [1, 2]; layer_norm(x, s, epsilon=0) -> [([-1, 2]), ([1, -2])]")
-          .onnx("LayerNormalization")
-          .input("Bias", "Likewise.", optional_floats)
-          .output("Y")
-          .in_place("X", "Y")
-          .infer([](InferShapeContext& context) {
-            require(context.attr<double>("epsilon") >= 0, "epsilon must not be negative");
-            first_axis(context);
-            require_columns(context, "Scale");
-            require_columns(context, "Bias");
-            context.set_output("Y", context.input("X"));
-          })
-          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 8; })
-          .gradient(layer_norm_gradient)
-          .lower(lower_layer_norm),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        if (k.output(0).numel() == 0) return;
-        machine.parallel_for(k.size(0), k.output(0).numel() * 2, [&](int64_t begin, int64_t end) {
-          norm_kernels(machine).forward(rows_between(k, begin, end, optional_data<T>(k, 2)),
-                                        k.output(0).data<T>() + begin * k.size(1));
-        });
-      });
+             layer_norm_schema("layer_norm",
+                               "(X - mean) / sqrt(variance + epsilon) * Scale + Bias, over the last axes.")
+                 .example("x = [([10001, 10003]), ([5, 1])]; s = [1, 2]; layer_norm(x, s, epsilon=0) -> [([-1, 2]), "
+                          "([1, -2])]")
+                 .onnx("LayerNormalization")
+                 .input("Bias", "Likewise.", optional_floats)
+                 .output("Y")
+                 .in_place("X", "Y")
+                 .infer([](InferShapeContext& context) {
+                   require(context.attr<double>("epsilon") >= 0, "epsilon must not be negative");
+                   first_axis(context);
+                   require_columns(context, "Scale");
+                   require_columns(context, "Bias");
+                   context.set_output("Y", context.input("X"));
+                 })
+                 .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 8; })
+                 .gradient(layer_norm_gradient)
+                 .lower(lower_layer_norm),
+             [](const KernelContext& k, const auto& machine) { layer_norm_kernel(k, machine); })
+      .trait(portable<double>("norm.h", "layer_norm_kernel(k, machine)"));
 }
 
 /// What the kernel computes, in ops that can be differentiated again.
@@ -114,53 +88,35 @@ void expand_layer_norm_grad(Expansion& e) {
   e.set_output("BiasGrad", reduce_sum(dy, {0}));
 }
 
-template <class T>
-void layer_norm_grad_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const int64_t rows = k.size(0);
-  const int64_t width = k.size(1);
-  if (width == 0) return;
-  const int64_t blocks = (rows + block_rows - 1) / block_rows;
-  T* scale_sums = k.scratch<T>();
-  T* bias_sums = scale_sums + blocks * width;
-  machine.parallel_for(blocks, rows * width * 4, [&](int64_t begin, int64_t end) {
-    for (int64_t block = begin; block < end; ++block) {
-      const int64_t row = block * block_rows;
-      norm_kernels(machine).backward(
-          rows_between<T>(k, row, std::min(rows, row + block_rows)), k.input(2).data<T>() + row * width,
-          {k.output(0).data<T>() + row * width, scale_sums + block * width, bias_sums + block * width});
-    }
-  });
-  machine.rows.fold_rows(kernels::Fold::sum, {scale_sums, blocks, width, width}, 1, k.output(1).data<T>());
-  machine.rows.fold_rows(kernels::Fold::sum, {bias_sums, blocks, width, width}, 1, k.output(2).data<T>());
-}
-
 OpSchema layer_norm_grad_op() {
   return with_float_kernels(
-      layer_norm_schema("layer_norm_grad", "The gradients of `layer_norm`, in one pass over memory.")
-          .example("x = [[1, 3]]; s = [1, 2]; d = [[3, 4]]; layer_norm_grad(x, s, d, epsilon=0) -> [[0, 0]], [-3, 4], "
-                   "[3, 4]")
-          .input("YGrad", "", floats)
-          .output("XGrad")
-          .output("ScaleGrad", "Of rank 1.")
-          .output("BiasGrad", "Of rank 1.")
-          .in_place("YGrad", "XGrad")
-          .infer([](InferShapeContext& context) {
-            const Type& x = context.input("X");
-            require_columns(context, "Scale");
-            context.require_same_dtype(x, context.input("YGrad"));
-            context.require_same_shape(x.shape, context.input("YGrad").shape, "X and YGrad");
-            context.set_output("XGrad", x);
-            context.set_output("ScaleGrad", {x.dtype, {as_rows(context)[1]}});
-            context.set_output("BiasGrad", {x.dtype, {as_rows(context)[1]}});
-          })
-          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 20; })
-          .differentiate_as(expand_layer_norm_grad)
-          .lower([](Lowering& lowering) {
-            lower_layer_norm(lowering);
-            const Dim blocks = (lowering.sizes[0] + (block_rows - 1)) / block_rows;
-            lowering.scratch_bytes = blocks * lowering.output("ScaleGrad").bytes() * 2;
-          }),
-      [](const KernelContext& k, const auto& machine) { layer_norm_grad_kernel(k, machine); });
+             layer_norm_schema("layer_norm_grad", "The gradients of `layer_norm`, in one pass over memory.")
+                 .example("x = [[1, 3]]; s = [1, 2]; d = [[3, 4]]; layer_norm_grad(x, s, d, epsilon=0) -> [[0, 0]], "
+                          "[-3, 4], "
+                          "[3, 4]")
+                 .input("YGrad", "", floats)
+                 .output("XGrad")
+                 .output("ScaleGrad", "Of rank 1.")
+                 .output("BiasGrad", "Of rank 1.")
+                 .in_place("YGrad", "XGrad")
+                 .infer([](InferShapeContext& context) {
+                   const Type& x = context.input("X");
+                   require_columns(context, "Scale");
+                   context.require_same_dtype(x, context.input("YGrad"));
+                   context.require_same_shape(x.shape, context.input("YGrad").shape, "X and YGrad");
+                   context.set_output("XGrad", x);
+                   context.set_output("ScaleGrad", {x.dtype, {as_rows(context)[1]}});
+                   context.set_output("BiasGrad", {x.dtype, {as_rows(context)[1]}});
+                 })
+                 .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 20; })
+                 .differentiate_as(expand_layer_norm_grad)
+                 .lower([](Lowering& lowering) {
+                   lower_layer_norm(lowering);
+                   const Dim blocks = (lowering.sizes[0] + (norm_block_rows - 1)) / norm_block_rows;
+                   lowering.scratch_bytes = blocks * lowering.output("ScaleGrad").bytes() * 2;
+                 }),
+             [](const KernelContext& k, const auto& machine) { layer_norm_grad_kernel(k, machine); })
+      .trait(portable<double>("norm.h", "layer_norm_grad_kernel(k, machine)"));
 }
 
 OpSchema l2_normalize_op() {

@@ -1,7 +1,5 @@
 #include "lodc/operators/nn/patches.h"
 
-#include <numeric>
-
 #include "lodc/framework/base/names.h"
 #include "lodc/operators/nn/window_support.h"
 
@@ -20,73 +18,42 @@ OpSchema plane_schema(const char* type, const char* summary, const char* example
   });
 }
 
-/// Calls `body(plane, where its taps start, their stride, down, across)` for each channel of each image.
-template <class T, class Images, class Columns, class Body>
-void for_each_plane(const KernelContext& k, const Machine<T>& machine, const Images& images, const Columns& columns,
-                    const Body& body) {
-  if (k.output(0).numel() == 0) return;
-  const auto& window = k.params<SlidingWindow>();
-  const kernels::Slide down = slide_of(k, window, 0, images.dim(2), columns.dim(2));
-  const kernels::Slide across = slide_of(k, window, 1, images.dim(3), columns.dim(3));
-  const int64_t channels = images.dim(1);
-  const int64_t tap_stride = columns.width();
-  machine.parallel_for(images.numel(0, 2), columns.numel() * 2, [&](int64_t begin, int64_t end) {
-    for (int64_t plane = begin; plane < end; ++plane) {
-      const int64_t taps =
-          plane % channels * window.taps() * tap_stride + plane / channels * down.places * across.places;
-      body(plane, taps, tap_stride, down, across);
-    }
-  });
-}
-
 OpSchema im2col_op() {
   return with_float_kernels(
-      plane_schema("im2col",
-                   "What a window sees at each place of each image, as [channels * taps, batch, places down, places "
-                   "across].",
-                   "x = [[[[1, 2, 3]]]]; im2col(x, kernels=[1, 2], places=[1, 3]) -> [[[[1, 2, 3]]], [[[2, 3, 0]]]]")
-          .attr("fill", 0.0, "What it sees outside the image.")
-          .infer([](InferShapeContext& context) {
-            const Type& x = context.input("X");
-            context.set_output("Out", {x.dtype, columns_shape(x.shape, window_of(context))});
-          })
-          .gradient([](GradOpMaker& g) {
-            g.set_input_grad("X", col2im(g.output_grad("Out"), window_of(g), g.input("X").shape()));
-          }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        T* columns = k.output(0).data<T>();
-        const auto fill = static_cast<T>(k.attr<double>("fill"));
-        const auto& loops = kernels::convolution_kernels<T>(machine.device == Device::cpu);
-        for_each_plane(k, machine, k.input(0), k.output(0),
-                       [&](int64_t plane, int64_t taps, int64_t stride, const auto& down, const auto& across) {
-                         loops.im2col(planes_of<T>(k.input(0), plane, down, across), 1, fill, stride, columns + taps);
-                       });
-      });
+             plane_schema(
+                 "im2col",
+                 "What a window sees at each place of each image, as [channels * taps, batch, places down, places "
+                 "across].",
+                 "x = [[[[1, 2, 3]]]]; im2col(x, kernels=[1, 2], places=[1, 3]) -> [[[[1, 2, 3]]], [[[2, 3, 0]]]]")
+                 .attr("fill", 0.0, "What it sees outside the image.")
+                 .infer([](InferShapeContext& context) {
+                   const Type& x = context.input("X");
+                   context.set_output("Out", {x.dtype, columns_shape(x.shape, window_of(context))});
+                 })
+                 .gradient([](GradOpMaker& g) {
+                   g.set_input_grad("X", col2im(g.output_grad("Out"), window_of(g), g.input("X").shape()));
+                 }),
+             [](const KernelContext& k, const auto& machine) { im2col_kernel(k, machine); })
+      .trait(portable<SlidingWindow>("patches.h", "im2col_kernel(k, machine)"));
 }
 
 OpSchema col2im_op() {
   return with_float_kernels(
-      plane_schema("col2im", "The transpose of `im2col`: each pixel is the sum of the taps that see it.",
-                   "x = [[[[1, 2]]], [[[10, 20]]]]; col2im(x, kernels=[1, 2], places=[1, 2], shape=[1, 1, 1, 3]) -> "
-                   "[[[[1, 12, 20]]]]")
-          .required_attr("shape", AttrKind::shape, "That of the images.")
-          .infer([](InferShapeContext& context) {
-            const auto& shape = context.attr<Shape>("shape");
-            context.require_same_shape(context.input("X").shape, columns_shape(shape, window_of(context)),
-                                       "X and the windows of such images");
-            context.set_output("Out", {context.input("X").dtype, shape});
-          })
-          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel(); })
-          .gradient([](GradOpMaker& g) { g.set_input_grad("X", im2col(g.output_grad("Out"), window_of(g))); }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        const T* columns = k.input(0).data<T>();
-        T* images = k.output(0).data<T>();
-        for_each_plane(k, machine, k.output(0), k.input(0),
-                       [&](int64_t plane, int64_t taps, int64_t stride, const auto& down, const auto& across) {
-                         kernels::col2im(columns + taps, stride, down, across, machine.rows.add_scaled,
-                                         images + plane * down.size * across.size);
-                       });
-      });
+             plane_schema(
+                 "col2im", "The transpose of `im2col`: each pixel is the sum of the taps that see it.",
+                 "x = [[[[1, 2]]], [[[10, 20]]]]; col2im(x, kernels=[1, 2], places=[1, 2], shape=[1, 1, 1, 3]) -> "
+                 "[[[[1, 12, 20]]]]")
+                 .required_attr("shape", AttrKind::shape, "That of the images.")
+                 .infer([](InferShapeContext& context) {
+                   const auto& shape = context.attr<Shape>("shape");
+                   context.require_same_shape(context.input("X").shape, columns_shape(shape, window_of(context)),
+                                              "X and the windows of such images");
+                   context.set_output("Out", {context.input("X").dtype, shape});
+                 })
+                 .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel(); })
+                 .gradient([](GradOpMaker& g) { g.set_input_grad("X", im2col(g.output_grad("Out"), window_of(g))); }),
+             [](const KernelContext& k, const auto& machine) { col2im_kernel(k, machine); })
+      .trait(portable<SlidingWindow>("patches.h", "col2im_kernel(k, machine)"));
 }
 
 void infer_grid_cells(InferShapeContext& context) {
@@ -101,20 +68,6 @@ void infer_grid_cells(InferShapeContext& context) {
   context.set_output("Out", {i64, {level.items()}, {level}});
 }
 
-/// Calls `body(grid, rows, columns)` with the part of each grid that is kept.
-template <class Body>
-void for_each_grid(const KernelContext& k, const Body& body) {
-  const int64_t* sizes = k.input_count(0) > 0 ? k.input(0).data<int64_t>() : nullptr;
-  for (int64_t grid = 0; grid < k.size(0); ++grid) {
-    const int64_t rows = sizes != nullptr ? sizes[2 * grid] : k.size(1);
-    const int64_t columns = sizes != nullptr ? sizes[2 * grid + 1] : k.size(2);
-    require(rows >= 0 && rows <= k.size(1) && columns >= 0 && columns <= k.size(2),
-            "the size given for item {} comes to {} by {} places, but there are {} by {}", grid, rows, columns,
-            k.size(1), k.size(2));
-    body(grid, rows, columns);
-  }
-}
-
 OpSchema grid_cells_op() {
   return OpSchema("grid_cells", "Numbers the cells of equal grids row by row, and makes each grid a sequence.")
       .example("s = i64[[2, 1], [1, 2]]; grid_cells(s, shape=[2, 2, 2]) -> i64[(0, 2), (4, 5)]")
@@ -126,19 +79,9 @@ OpSchema grid_cells_op() {
       .no_gradient("Its result is an index.")
       .infer(infer_grid_cells)
       .lower([](Lowering& lowering) { lowering.sizes = lowering.attr<Shape>("shape"); })
-      .measure([](const KernelContext& k) {
-        const auto offsets = k.new_offsets();
-        for_each_grid(k, [&](int64_t grid, int64_t rows, int64_t columns) {
-          offsets[grid + 1] = offsets[grid] + rows * columns;
-        });
-      })
-      .kernel(i64, [](const KernelContext& k) {
-        int64_t* out = k.output(0).data<int64_t>();
-        for_each_grid(k, [&](int64_t grid, int64_t rows, int64_t columns) {
-          for (int64_t row = 0; row < rows; ++row, out += columns)
-            std::iota(out, out + columns, (grid * k.size(1) + row) * k.size(2));
-        });
-      });
+      .measure(measure_grid_cells)
+      .kernel(i64, grid_cells_kernel)
+      .trait(portable("patches.h", "grid_cells_kernel(k)", "measure_grid_cells(k)"));
 }
 
 }  // namespace

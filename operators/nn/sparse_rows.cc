@@ -1,26 +1,10 @@
 #include "lodc/operators/nn/sparse_rows.h"
 
-#include <atomic>
-
-#include "lodc/operators/kernels/norms.h"
-#include "lodc/operators/kernels/sparse_rows.h"
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/sparse_rows.h"
 
 namespace lodc {
 namespace {
-
-using kernels::in_range;
-
-void distinct_index_kernel(const KernelContext& k) {
-  const ResultOperand out = k.output(0);
-  const int64_t height = k.size(0);
-  kernels::IdNumbering numbering(out.numel(), out.data<int64_t>(), k.scratch<int64_t>());
-  for (int part = 0; part < k.input_count(0); ++part) {
-    std::ranges::transform(k.input(0, part).values<int64_t>(), k.output(1, part).data<int64_t>(), [&](int64_t row) {
-      return in_range(row, height) ? numbering.number(row, scramble(row)) : -1;
-    });
-  }
-}
 
 OpSchema distinct_index_op() {
   return OpSchema("distinct_index", "The rows of a table that some indices name, each once. It finds them by hashing.")
@@ -43,23 +27,8 @@ OpSchema distinct_index_op() {
         lowering.sizes = {max(lowering.attr<Dim>("height"), 0)};
         lowering.scratch_bytes = (lowering.output("Out").numel() * 4 + 1) * size_of(i64);
       })
-      .kernel(i64, distinct_index_kernel);
-}
-
-/// What the measuring call finds, for the call that follows it.
-struct DistinctIds {
-  std::vector<int64_t> ids, slots, cells;
-};
-
-void measure_distinct_ids(const KernelContext& k) {
-  auto& found = k.workspace<DistinctIds>();
-  const std::span<const int64_t> index = k.input(0).values<int64_t>();
-  found.ids.resize(index.size());
-  found.slots.resize(index.size());
-  found.cells.resize(4 * index.size() + 1);
-  kernels::IdNumbering numbering(std::ssize(index), found.ids.data(), found.cells.data());
-  std::ranges::transform(index, found.slots.begin(), [&](int64_t id) { return numbering.number(id, scramble(id)); });
-  k.new_offsets()[1] = numbering.count();
+      .kernel(i64, distinct_index_kernel)
+      .trait(portable("sparse_rows.h", "distinct_index_kernel(k)"));
 }
 
 OpSchema distinct_ids_op() {
@@ -78,80 +47,44 @@ OpSchema distinct_ids_op() {
         context.set_output("Slots", index);
       })
       .measure(measure_distinct_ids)
-      .kernel(i64, [](const KernelContext& k) {
-        const auto& found = k.workspace<DistinctIds>();
-        std::copy_n(found.ids.begin(), k.output(0).numel(), k.output(0).data<int64_t>());
-        std::ranges::copy(found.slots, k.output(1).data<int64_t>());
-      });
-}
-
-template <class T>
-void put_rows_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const ResultOperand out = k.output(0);
-  if (out.numel() == 0) return;
-  const int64_t width = out.width();
-  const kernels::Rows<T> rows{k.input(2).data<T>(), k.input(1).numel(), width, width};
-  const T* base = k.input(0).data<T>();
-  T* to = out.data<T>();
-  machine.parallel_for(out.dim(0), rows.count * width + (base == to ? 0 : out.numel()),
-                       [&](int64_t begin, int64_t end) {
-                         if (base != to) std::copy(base + begin * width, base + end * width, to + begin * width);
-                         kernels::put_rows(rows, k.input(1).data<int64_t>(), begin, end, to);
-                       });
+      .kernel(i64, distinct_ids_kernel)
+      .trait(portable("sparse_rows.h", "distinct_ids_kernel(k)", "measure_distinct_ids(k)")
+                 .with(&Exportable::work_lists,
+                       [](const OpView& op) { return std::pair(3, op.input("Index").numel() * 4 + 1); }));
 }
 
 OpSchema put_rows_op() {
   return with_number_kernels(
-      OpSchema("put_rows", "Base with some rows replaced. On a parameter, it touches only those rows.")
-          .example("x = [[1], [2], [3]]; i = i64[2, -1]; r = [[7], [8]]; put_rows(x, i, r) -> [[1], [2], [7]]")
-          .input("Base", "", numbers)
-          .input("Index", "A vector. An index outside Base is skipped, and so is one that repeats an earlier one.",
-                 indices)
-          .input("Rows", "A row for each index.", numbers)
-          .output("Out")
-          .in_place("Base", "Out")
-          .never_fails()
-          .infer([](InferShapeContext& context) {
-            const Type& base = context.input("Base");
-            require(base.rank() >= 1 && context.input("Index").rank() == 1, "Base must have rows, and Index one axis");
-            context.require_same_dtype(base, context.input("Rows"));
-            context.require_same_shape(base.with_rows(context.input("Index").dim(0)).shape, context.input("Rows").shape,
-                                       "the rows to replace and Rows");
-            context.set_output("Out", base);
-          })
-          .cost([](const OpView& op, Cost& cost) {
-            cost = {op.input("Rows").numel(), op.input("Rows").bytes() * 2 + op.input("Index").bytes()};
-          })
-          .gradient([](GradOpMaker& g) {
-            const Var d = g.output_grad("Out");
-            const Var index = g.input("Index");
-            g.set_input_grad("Base", put_rows(d, index, zeros_like(g.input("Rows"))));
-            g.set_input_grad("Rows", scatter_rows(d, first_occurrence(index, d.dim(0)), index.dim(0)));
-          }),
-      [](const KernelContext& k, const auto& machine) { put_rows_kernel(k, machine); });
-}
-
-template <class T>
-T probe(const KernelContext& k, const Machine<T>& machine) {
-  const Operand given = k.input(0);
-  std::atomic<bool> finite = true;
-  machine.parallel_for(given.numel(), given.numel() / 2, [&](int64_t begin, int64_t end) {
-    if (!std::isfinite(machine.rows.fold(kernels::Fold::sum, given.data<T>() + begin, end - begin))) finite = false;
-  });
-  if (finite) return 0;
-  // Either the sum overflowed, or there is a bad row, which the scatter may yet leave out.
-  const std::span<const int64_t> index = k.input(1).values<int64_t>();
-  kernels::Rows<T> rows{given.data<T>(), std::ssize(index), k.size(1), k.size(1)};
-  if (k.input_count(2) > 0) {
-    rows.index = k.input(2).data<int64_t>();
-    rows.height = given.dim(0);
-  }
-  for (int64_t place = 0; place < rows.count; ++place) {
-    const T* row = rows.row(place);
-    if (row == nullptr || !in_range(index[place], k.size(0))) continue;
-    if (const int64_t bad = kernels::find_non_finite(row, rows.width); bad < rows.width) return row[bad];
-  }
-  return 0;
+             OpSchema("put_rows", "Base with some rows replaced. On a parameter, it touches only those rows.")
+                 .example("x = [[1], [2], [3]]; i = i64[2, -1]; r = [[7], [8]]; put_rows(x, i, r) -> [[1], [2], [7]]")
+                 .input("Base", "", numbers)
+                 .input("Index",
+                        "A vector. An index outside Base is skipped, and so is one that repeats an earlier one.",
+                        indices)
+                 .input("Rows", "A row for each index.", numbers)
+                 .output("Out")
+                 .in_place("Base", "Out")
+                 .never_fails()
+                 .infer([](InferShapeContext& context) {
+                   const Type& base = context.input("Base");
+                   require(base.rank() >= 1 && context.input("Index").rank() == 1,
+                           "Base must have rows, and Index one axis");
+                   context.require_same_dtype(base, context.input("Rows"));
+                   context.require_same_shape(base.with_rows(context.input("Index").dim(0)).shape,
+                                              context.input("Rows").shape, "the rows to replace and Rows");
+                   context.set_output("Out", base);
+                 })
+                 .cost([](const OpView& op, Cost& cost) {
+                   cost = {op.input("Rows").numel(), op.input("Rows").bytes() * 2 + op.input("Index").bytes()};
+                 })
+                 .gradient([](GradOpMaker& g) {
+                   const Var d = g.output_grad("Out");
+                   const Var index = g.input("Index");
+                   g.set_input_grad("Base", put_rows(d, index, zeros_like(g.input("Rows"))));
+                   g.set_input_grad("Rows", scatter_rows(d, first_occurrence(index, d.dim(0)), index.dim(0)));
+                 }),
+             [](const KernelContext& k, const auto& machine) { put_rows_kernel(k, machine); })
+      .trait(portable("sparse_rows.h", "put_rows_kernel(k, machine)"));
 }
 
 /// How many leading axes of Rows pick a row.
@@ -159,31 +92,35 @@ int row_axes(const OpView& op) { return op.has_input("Source") ? 1 : op.input("I
 
 OpSchema probe_rows_op() {
   return with_float_kernels(
-      OpSchema("probe_rows",
-               "The first NaN or infinity that `scatter_rows` would add from the same operands, or 0. It stands in for "
-               "a sparse gradient in `require_finite`.")
-          .example("r = [[1], [inf]]; i = i64[2, -1]; probe_rows(r, i, height=3) -> 0")
-          .input("Rows", "", floats)
-          .input("Index", "", indices)
-          .input("Source", "", {.types = {i64}, .optional = true})
-          .output("Out", "Of rank 0.")
-          .required_attr("height", AttrKind::dim)
-          .no_gradient("It only tests its input.")
-          .never_fails()
-          .infer([](InferShapeContext& context) {
-            const Type& rows = context.input("Rows");
-            const int axes = row_axes(context);
-            require(rows.rank() >= axes, "Rows has too few axes to be indexed");
-            const Shape addressed = context.has_input("Source") ? context.input("Source").shape
-                                                                : Shape(rows.shape.begin(), rows.shape.begin() + axes);
-            context.require_same_shape(context.input("Index").shape, addressed, "Index and the rows that it places");
-            context.set_output("Out", {rows.dtype});
-          })
-          .lower([](Lowering& lowering) {
-            const Type& rows = lowering.input("Rows");
-            lowering.sizes = {max(lowering.attr<Dim>("height"), 0), rows.numel(row_axes(lowering), rows.rank())};
-          }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) { *k.output(0).data<T>() = probe(k, machine); });
+             OpSchema("probe_rows",
+                      "The first NaN or infinity that `scatter_rows` would add from the same operands, or 0. It stands "
+                      "in for "
+                      "a sparse gradient in `require_finite`.")
+                 .example("r = [[1], [inf]]; i = i64[2, -1]; probe_rows(r, i, height=3) -> 0")
+                 .input("Rows", "", floats)
+                 .input("Index", "", indices)
+                 .input("Source", "", {.types = {i64}, .optional = true})
+                 .output("Out", "Of rank 0.")
+                 .required_attr("height", AttrKind::dim)
+                 .no_gradient("It only tests its input.")
+                 .never_fails()
+                 .infer([](InferShapeContext& context) {
+                   const Type& rows = context.input("Rows");
+                   const int axes = row_axes(context);
+                   require(rows.rank() >= axes, "Rows has too few axes to be indexed");
+                   const Shape addressed = context.has_input("Source")
+                                               ? context.input("Source").shape
+                                               : Shape(rows.shape.begin(), rows.shape.begin() + axes);
+                   context.require_same_shape(context.input("Index").shape, addressed,
+                                              "Index and the rows that it places");
+                   context.set_output("Out", {rows.dtype});
+                 })
+                 .lower([](Lowering& lowering) {
+                   const Type& rows = lowering.input("Rows");
+                   lowering.sizes = {max(lowering.attr<Dim>("height"), 0), rows.numel(row_axes(lowering), rows.rank())};
+                 }),
+             [](const KernelContext& k, const auto& machine) { probe_rows_kernel(k, machine); })
+      .trait(portable("sparse_rows.h", "probe_rows_kernel(k, machine)"));
 }
 
 }  // namespace

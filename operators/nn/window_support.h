@@ -2,9 +2,9 @@
 
 // What the definitions of the ops that slide a window share.
 
-#include "lodc/operators/kernels/convolution.h"
 #include "lodc/operators/nn/patches.h"
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/patches.h"
 
 namespace lodc {
 
@@ -34,21 +34,6 @@ inline SlidingWindow window_of(const OpAttributes& op) {
 inline Attributes attributes_of(const SlidingWindow& window, const NamedAttribute& extra) {
   return {{"kernels", window.size},  {"strides", window.strides}, {"dilations", window.dilations},
           {"before", window.before}, {"places", window.places},   extra};
-}
-
-/// For a call whose first two sizes are the window's `before`.
-inline kernels::Slide slide_of(const KernelContext& k, const SlidingWindow& window, int axis, int64_t size,
-                               int64_t places) {
-  const int64_t before = std::clamp(k.size(axis), -kernels::farthest, kernels::farthest);
-  return {window.size[axis], window.strides[axis], window.dilations[axis], before, size, places};
-}
-
-/// The images' planes from `plane` on, which is counted over all of them.
-template <class T>
-kernels::Planes<T> planes_of(const Operand& images, int64_t plane, const kernels::Slide& down,
-                             const kernels::Slide& across) {
-  const T* begin = images.data<T>();
-  return {begin + plane * down.size * across.size, down, across, begin, begin + images.numel()};
 }
 
 /// The elements of the gradient of the images, given that of `fold_windows`.

@@ -1,19 +1,12 @@
 #include "lodc/operators/sequence/attention.h"
 
 #include "lodc/operators/dense/product.h"
-#include "lodc/operators/kernels/attention.h"
 #include "lodc/operators/nn/layer_support.h"
+#include "lodc/operators/portable/attention.h"
 #include "lodc/operators/sequence/pairs.h"
 
 namespace lodc {
 namespace {
-
-struct AttentionParams {
-  int64_t heads;
-  bool causal;
-  /// NaN for the default.
-  double scale;
-};
 
 void check_operands(InferShapeContext& context) {
   const Type& q = context.input("Q");
@@ -54,56 +47,6 @@ OpSchema attention_schema(const char* type, const char* summary, int products) {
       });
 }
 
-/// The part of an operand that one head of one sequence works on.
-template <class T>
-class HeadPlace {
- public:
-  HeadPlace(int64_t sequence, int64_t head, int64_t heads) : sequence_(sequence), head_(head), heads_(heads) {}
-
-  template <bool Writable>
-  auto of(const BasicOperand<Writable>& operand) const {
-    const int64_t stride = operand.dim(1);
-    const int64_t width = stride / heads_;
-    return kernels::Columns<std::remove_pointer_t<decltype(operand.template data<T>())>>{
-        operand.template data<T>() + operand.offsets()[sequence_] * stride + head_ * width, stride, width};
-  }
-
-  /// This head's share of the first rows of the next sequence.
-  template <bool Writable>
-  void prefetch_next(const BasicOperand<Writable>& operand) const {
-    constexpr int64_t most_rows = 32;
-    const auto offsets = operand.offsets();
-    if (sequence_ + 2 >= std::ssize(offsets)) return;
-    const int64_t share =
-        std::min(most_rows, offsets[sequence_ + 2] - offsets[sequence_ + 1]) * (operand.dim(1) / heads_);
-    kernels::prefetch<Writable>(operand.template data<T>(), offsets[sequence_ + 1] * operand.dim(1) + head_ * share,
-                                share);
-  }
-
- private:
-  int64_t sequence_, head_, heads_;
-};
-
-/// Calls `body(blocks, head, place)` for each head of each sequence.
-template <class T, class Body>
-void for_each_head(const KernelContext& k, const Machine<T>& machine, const Body& body) {
-  const AttentionParams p = k.params<AttentionParams>();
-  const auto queries = k.input(0).offsets();
-  const auto keys = k.input(1).offsets();
-  const int64_t width = k.input(0).dim(1) / p.heads;
-  const auto scale = static_cast<T>(std::isnan(p.scale) ? 1 / std::sqrt(std::max<int64_t>(width, 1)) : p.scale);
-  for_each_pairing(machine, queries, keys, p.heads, width, [&](int64_t s, int64_t h) {
-    kernels::AttentionBlocks<T> blocks(machine.rows, products_of(machine));
-    const HeadPlace<T> place(s, h, p.heads);
-    // A short sequence is done before the processor would think to fetch the next.
-    k.for_each_operand([&](const auto& operand) { place.prefetch_next(operand); });
-    body(blocks,
-         kernels::AttentionHead<T>{queries[s + 1] - queries[s], keys[s + 1] - keys[s], place.of(k.input(0)),
-                                   place.of(k.input(1)), place.of(k.input(2)), scale, p.causal},
-         place);
-  });
-}
-
 void attention_gradient(GradOpMaker& g) {
   // The slope of a score is its weight times (d · v - offset).
   const Var d = g.output_grad("Out");
@@ -126,53 +69,49 @@ void attention_gradient(GradOpMaker& g) {
 
 OpSchema attention_op() {
   return with_float_kernels(
-      attention_schema(
-          "attention",
-          "softmax(Q Kᵀ scale) V for each head of each innermost sequence, with no padding and in memory linear in the "
-          "rows. The cost assumes sequences of one length.",
-          2)
-          .example("q = [([0], [0])]; v = [([2], [4])]; attention(q, q, v, causal=true) -> [([2], [3])], [([0], "
-                   "[0.693147])]")
-          .output("Out", "[rows of Q, heads * E]. A query with no key to see gives zeros.")
-          .output("LogSumExp", "[rows of Q, heads]: the log of each softmax's denominator.")
-          .infer([](InferShapeContext& context) {
-            check_operands(context);
-            context.set_output("Out", result_type(context, context.input("V").dim(1)));
-            context.set_output("LogSumExp", result_type(context, context.attr<int64_t>("heads")));
-          })
-          .gradient(attention_gradient)
-          .first_order_only(),
-      [](const KernelContext& k, const auto& machine) {
-        for_each_head(k, machine, [&](auto& blocks, const auto& head, const auto& place) {
-          blocks.forward(head, place.of(k.output(0)), place.of(k.output(1)));
-        });
-      });
+             attention_schema("attention",
+                              "softmax(Q Kᵀ scale) V for each head of each innermost sequence, with no padding and in "
+                              "memory linear in the "
+                              "rows. The cost assumes sequences of one length.",
+                              2)
+                 .example("q = [([0], [0])]; v = [([2], [4])]; attention(q, q, v, causal=true) -> [([2], [3])], [([0], "
+                          "[0.693147])]")
+                 .output("Out", "[rows of Q, heads * E]. A query with no key to see gives zeros.")
+                 .output("LogSumExp", "[rows of Q, heads]: the log of each softmax's denominator.")
+                 .infer([](InferShapeContext& context) {
+                   check_operands(context);
+                   context.set_output("Out", result_type(context, context.input("V").dim(1)));
+                   context.set_output("LogSumExp", result_type(context, context.attr<int64_t>("heads")));
+                 })
+                 .gradient(attention_gradient)
+                 .first_order_only(),
+             [](const KernelContext& k, const auto& machine) { attention_kernel(k, machine); })
+      .trait(
+          portable<AttentionParams>("attention.h", "attention_kernel(k, machine)").with(&Exportable::uses_tiles, true));
 }
 
 OpSchema attention_grad_op() {
   return with_float_kernels(
-      attention_schema("attention_grad", "Works out attention's weights again, block by block.", 5)
-          .input("LogSumExp", "", floats)
-          .input("Offsets", "For each query and head, the product of the result and its gradient.", floats)
-          .input("OutGrad", "", floats)
-          .output("QGrad")
-          .output("KGrad")
-          .output("VGrad")
-          .infer([](InferShapeContext& context) {
-            check_operands(context);
-            const Type each_head = result_type(context, context.attr<int64_t>("heads"));
-            require(context.input("LogSumExp") == each_head && context.input("Offsets") == each_head &&
-                        context.input("OutGrad") == result_type(context, context.input("V").dim(1)),
-                    "its inputs do not match attention's results");
-            for (const std::string slot : {"Q", "K", "V"}) context.set_output(slot + "Grad", context.input(slot));
-          })
-          .final_gradient("attention"),
-      [](const KernelContext& k, const auto& machine) {
-        for_each_head(k, machine, [&](auto& blocks, const auto& head, const auto& place) {
-          blocks.backward(head, place.of(k.input(3)), place.of(k.input(4)), place.of(k.input(5)), place.of(k.output(0)),
-                          place.of(k.output(1)), place.of(k.output(2)));
-        });
-      });
+             attention_schema("attention_grad", "Works out attention's weights again, block by block.", 5)
+                 .input("LogSumExp", "", floats)
+                 .input("Offsets", "For each query and head, the product of the result and its gradient.", floats)
+                 .input("OutGrad", "", floats)
+                 .output("QGrad")
+                 .output("KGrad")
+                 .output("VGrad")
+                 .infer([](InferShapeContext& context) {
+                   check_operands(context);
+                   const Type each_head = result_type(context, context.attr<int64_t>("heads"));
+                   require(context.input("LogSumExp") == each_head && context.input("Offsets") == each_head &&
+                               context.input("OutGrad") == result_type(context, context.input("V").dim(1)),
+                           "its inputs do not match attention's results");
+                   for (const std::string slot : {"Q", "K", "V"})
+                     context.set_output(slot + "Grad", context.input(slot));
+                 })
+                 .final_gradient("attention"),
+             [](const KernelContext& k, const auto& machine) { attention_grad_kernel(k, machine); })
+      .trait(portable<AttentionParams>("attention.h", "attention_grad_kernel(k, machine)")
+                 .with(&Exportable::uses_tiles, true));
 }
 
 }  // namespace

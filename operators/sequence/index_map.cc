@@ -1,5 +1,4 @@
-#include <numeric>
-
+#include "lodc/operators/portable/index_map.h"
 #include "lodc/operators/op_support.h"
 
 namespace lodc {
@@ -24,74 +23,36 @@ void one_for_each_item(InferShapeContext& context) {
   context.set_output("Out", {i64, {level_of(context).items()}, context.attr<LoD>("lod")});
 }
 
-/// Calls `body(out, s, begin, end)` for each sequence.
-template <class Body>
-void each_sequence(const KernelContext& k, const Body& body) {
-  const auto offsets = k.offsets(0);
-  int64_t* out = k.output(0).data<int64_t>();
-  for (int64_t s = 0; s + 1 < std::ssize(offsets); ++s) body(out, s, offsets[s], offsets[s + 1]);
-}
-
-/// Calls `body(s, first, end, limit)` on the threads, where the items from `first` up to `end` are of sequence `s`.
-/// The same thread goes on in order up to the item `limit`.
-template <class Body>
-void each_run(const KernelContext& k, Body body) {
-  const auto offsets = k.offsets(0);
-  k.parallel_for(offsets.back(), k.output(0).numel() * 2, [offsets, body](int64_t first, int64_t limit) {
-    for (int64_t s = std::ranges::upper_bound(offsets, first) - offsets.begin() - 1; first < limit; ++s) {
-      const int64_t end = std::min(offsets[s + 1], limit);
-      body(s, first, end, limit);
-      first = end;
-    }
-  });
-}
-
 OpSchema lengths_op() {
   return index_map("sequence_lengths", "The length of each sequence.",
                    "x = [(1, 2), (), (3)]; sequence_lengths(lod=x.0) -> i64[2, 0, 1]")
       .infer(one_for_each_sequence)
-      .kernel(i64, [](const KernelContext& k) {
-        each_sequence(k, [](int64_t* out, int64_t s, int64_t begin, int64_t end) { out[s] = end - begin; });
-      });
+      .kernel(i64, lengths_kernel)
+      .trait(portable("index_map.h", "lengths_kernel(k)"));
 }
 
 OpSchema owners_op() {
   return index_map("sequence_owners", "For each item, the number of its sequence.",
                    "x = [(1, 2), (), (3)]; sequence_owners(lod=x.0) -> i64[(0, 0), (), (2)]")
       .infer(one_for_each_item)
-      .kernel(i64, [](const KernelContext& k) {
-        each_run(k, [out = k.output(0).data<int64_t>()](int64_t s, int64_t first, int64_t end, int64_t limit) {
-          // Whole blocks take fewer branches. What one writes past the end, the next sequences replace.
-          constexpr int64_t block = 16;
-          for (; first < end && first + block <= limit; first += block) {
-#pragma GCC unroll 16
-            for (int64_t j = 0; j < block; ++j) out[first + j] = s;
-          }
-          for (; first < end; ++first) out[first] = s;
-        });
-      });
+      .kernel(i64, owners_kernel)
+      .trait(portable("index_map.h", "owners_kernel(k)"));
 }
 
 OpSchema positions_op() {
   return index_map("sequence_positions", "For each item, its place in its sequence.",
                    "x = [(5, 5), (), (5)]; sequence_positions(lod=x.0) -> i64[(0, 1), (), (0)]")
       .infer(one_for_each_item)
-      .kernel(i64, [](const KernelContext& k) {
-        each_sequence(k, [](int64_t* out, int64_t, int64_t begin, int64_t end) {
-          std::iota(out + begin, out + end, int64_t{0});
-        });
-      });
+      .kernel(i64, positions_kernel)
+      .trait(portable("index_map.h", "positions_kernel(k)"));
 }
 
 OpSchema mirror_op() {
   return index_map("sequence_mirror", "For each item, the number of the one as far from the other end of its sequence.",
                    "x = [(1, 2), (), (3)]; sequence_mirror(lod=x.0) -> i64[(1, 0), (), (2)]")
       .infer(one_for_each_item)
-      .kernel(i64, [](const KernelContext& k) {
-        each_sequence(k, [](int64_t* out, int64_t, int64_t begin, int64_t end) {
-          std::iota(std::reverse_iterator(out + end), std::reverse_iterator(out + begin), begin);
-        });
-      });
+      .kernel(i64, mirror_kernel)
+      .trait(portable("index_map.h", "mirror_kernel(k)"));
 }
 
 OpSchema edges_op() {
@@ -99,43 +60,8 @@ OpSchema edges_op() {
                    "x = [(1, 2), (), (3)]; sequence_edges(lod=x.0, last=true) -> i64[1, -1, 2]")
       .attr("last", false)
       .infer(one_for_each_sequence)
-      .kernel(i64, [](const KernelContext& k) {
-        each_sequence(k, [last = k.attr<bool>("last")](int64_t* out, int64_t s, int64_t begin, int64_t end) {
-          const int64_t edge = last ? end - 1 : begin;
-          out[s] = begin == end ? -1 : edge;
-        });
-      });
-}
-
-struct WindowParams {
-  int64_t start;
-  int64_t length;
-  bool padded;
-};
-
-void windows_kernel(const KernelContext& k) {
-  const WindowParams p = k.params<WindowParams>();
-  // Padding rows follow the items: first those for before a sequence, then those for after it.
-  const int64_t after = k.offsets(0).back() + std::max<int64_t>(0, -p.start);
-  const auto offsets = k.offsets(0);
-  int64_t* out = k.output(0).data<int64_t>();
-  each_run(k, [=](int64_t s, int64_t first, int64_t last, int64_t) {
-    const int64_t begin = offsets[s];
-    const int64_t end = offsets[s + 1];
-    for (int64_t item = first; item < last; ++item) {
-      int64_t* row = out + item * p.length;
-      if (item + p.start >= begin && item + p.start + p.length <= end) {
-        std::iota(row, row + p.length, item + p.start);
-        continue;
-      }
-      for (int64_t j = 0; j < p.length; ++j) {
-        const int64_t place = item + p.start + j;
-        const int64_t padding = after + place - (place < begin ? begin : end);
-        const int64_t outside = p.padded ? padding : -1;
-        row[j] = place >= begin && place < end ? place : outside;
-      }
-    }
-  });
+      .kernel(i64, edges_kernel)
+      .trait(portable("index_map.h", "edges_kernel(k)"));
 }
 
 OpSchema windows_op() {
@@ -155,25 +81,16 @@ OpSchema windows_op() {
       })
       .lower([](Lowering& lowering) {
         lowering.levels = {level_of(lowering)};
-        lowering.params = WindowParams{lowering.attr<int64_t>("start"), lowering.attr<int64_t>("length"),
-                                       lowering.attr<bool>("padded")};
+        lowering.params = NeighbourParams{lowering.attr<int64_t>("start"), lowering.attr<int64_t>("length"),
+                                          lowering.attr<bool>("padded")};
       })
-      .kernel(i64, windows_kernel);
+      .kernel(i64, windows_kernel)
+      .trait(portable<NeighbourParams>("index_map.h", "windows_kernel(k)"));
 }
 
 Level counts_of(const OpAttributes& op) {
   require(op.attr<LoD>("counts").size() == 1, "counts must be one level");
   return op.attr<LoD>("counts").front();
-}
-
-/// Calls `body(copy, begin, end)` for each copy of each sequence.
-template <class Body>
-void each_copy(const KernelContext& k, const Body& body) {
-  const auto offsets = k.offsets(0);
-  const auto counts = k.offsets(1);
-  for (size_t s = 0; s + 1 < offsets.size(); ++s) {
-    for (int64_t copy = counts[s]; copy < counts[s + 1]; ++copy) body(copy, offsets[s], offsets[s + 1]);
-  }
 }
 
 OpSchema repeats_op() {
@@ -192,17 +109,11 @@ OpSchema repeats_op() {
       .lower([](Lowering& lowering) {
         lowering.levels = {level_of(lowering), counts_of(lowering)};
       })
-      .measure([](const KernelContext& k) {
-        const auto made = k.new_offsets();
-        each_copy(k, [&](int64_t copy, int64_t begin, int64_t end) { made[copy + 1] = made[copy] + end - begin; });
-      })
-      .kernel(i64, [](const KernelContext& k) {
-        int64_t* out = k.output(0).data<int64_t>();
-        each_copy(k, [&](int64_t, int64_t begin, int64_t end) {
-          std::iota(out, out + (end - begin), begin);
-          out += end - begin;
-        });
-      });
+      .measure(measure_repeats)
+      .kernel(i64, repeats_kernel)
+      .trait(portable("index_map.h", "repeats_kernel(k)", "measure_repeats(k)")
+                 .with(&Exportable::longest,
+                       [](const OpView& op, const Exportable::Longest& longest) { return longest(level_of(op)); }));
 }
 
 }  // namespace

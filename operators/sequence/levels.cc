@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "lodc/framework/base/arithmetic.h"
 #include "lodc/framework/base/names.h"
+#include "lodc/operators/portable/levels.h"
 #include "lodc/operators/sequence/support.h"
 
 namespace lodc {
@@ -46,7 +46,8 @@ OpSchema fixed_level_op() {
         set_level(context, context.derived_level(recipe("fixed", fmt::format("{}", offsets)), {}, offsets.size() - 1,
                                                  offsets.back(), true));
       })
-      .measure([](const KernelContext& k) { std::ranges::copy(k.attr<Ints>("offsets"), k.new_offsets().begin()); });
+      .measure(measure_fixed_level)
+      .trait(portable("levels.h", "", "measure_fixed_level(k)"));
 }
 
 OpSchema given_level_op() {
@@ -61,11 +62,8 @@ OpSchema given_level_op() {
         set_level(context, context.fresh_level("given", count - 1, context.attr<Dim>("items")));
       })
       .lower([](Lowering& lowering) { lowering.sizes = {lowering.attr<Dim>("items")}; })
-      .measure([](const KernelContext& k) {
-        const auto offsets = k.input(0).values<int64_t>();
-        check_offsets(offsets, k.size(0));
-        std::ranges::copy(offsets, k.new_offsets().begin());
-      });
+      .measure(measure_given_level)
+      .trait(portable("levels.h", "", "measure_given_level(k)"));
 }
 
 OpSchema even_level_op() {
@@ -81,10 +79,10 @@ OpSchema even_level_op() {
                                                  groups * length, true));
       })
       .lower([](Lowering& lowering) { lowering.sizes = {lowering.attr<Dim>("length")}; })
-      .measure([](const KernelContext& k) {
-        const auto made = k.new_offsets();
-        for (int64_t s = 0; s < std::ssize(made); ++s) made[s] = s * k.size(0);
-      });
+      .measure(measure_even_level)
+      .trait(portable("levels.h", "", "measure_even_level(k)")
+                 .with(&Exportable::longest,
+                       [](const OpView& op, const Exportable::Longest&) { return op.attr<Dim>("length"); }));
 }
 
 OpSchema merged_level_op() {
@@ -103,10 +101,11 @@ OpSchema merged_level_op() {
       .lower([](Lowering& lowering) {
         lowering.levels = {lowering.attr<LoD>("outer")[0], lowering.attr<LoD>("inner")[0]};
       })
-      .measure([](const KernelContext& k) {
-        const auto inner = k.offsets(1);
-        std::ranges::transform(k.offsets(0), k.new_offsets().begin(), [&](int64_t offset) { return inner[offset]; });
-      });
+      .measure(measure_merged_level)
+      .trait(portable("levels.h", "", "measure_merged_level(k)")
+                 .with(&Exportable::longest, [](const OpView& op, const Exportable::Longest& longest) {
+                   return longest(op.attr<LoD>("outer")[0]) * longest(op.attr<LoD>("inner")[0]);
+                 }));
 }
 
 OpSchema scaled_level_op() {
@@ -126,17 +125,8 @@ OpSchema scaled_level_op() {
                                         level.groups(), level.items() * (from / common) / (to / common), true));
       })
       .lower([](Lowering& lowering) { lowering.levels = {level_of(lowering)}; })
-      .measure([](const KernelContext& k) {
-        const int64_t from = k.attr<int64_t>("from");
-        const int64_t to = k.attr<int64_t>("to");
-        const auto offsets = k.offsets(0);
-        const auto made = k.new_offsets();
-        for (size_t s = 0; s + 1 < offsets.size(); ++s) {
-          const int64_t elements = checked_multiply(offsets[s + 1] - offsets[s], from);
-          require(elements % to == 0, "sequence {} has {} elements, which do not fill rows of {}", s, elements, to);
-          made[s + 1] = made[s] + elements / to;
-        }
-      });
+      .measure(measure_scaled_level)
+      .trait(portable("levels.h", "", "measure_scaled_level(k)"));
 }
 
 Level level_to_reset(const Expansion& e) {

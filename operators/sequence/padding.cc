@@ -1,7 +1,6 @@
 #include "lodc/operators/sequence/padding.h"
 
-#include <numeric>
-
+#include "lodc/operators/portable/padding.h"
 #include "lodc/operators/sequence/support.h"
 
 namespace lodc {
@@ -25,22 +24,11 @@ OpSchema slots_op() {
       .no_gradient("It has no input.")
       .infer(infer_slots)
       .lower([](Lowering& lowering) { lowering.levels = {level_of(lowering)}; })
-      .measure([](const KernelContext& k) {
-        const auto offsets = k.offsets(0);
-        int64_t& longest = k.new_offsets()[1];
-        for (size_t s = 0; s + 1 < offsets.size(); ++s) longest = std::max(longest, offsets[s + 1] - offsets[s]);
-      })
-      .kernel(i64, [](const KernelContext& k) {
-        const auto offsets = k.offsets(0);
-        const int64_t slots = k.output(0).dim(1);
-        int64_t* out = k.output(0).data<int64_t>();
-        for (size_t s = 0; s + 1 < offsets.size(); ++s, out += slots) {
-          const int64_t length = offsets[s + 1] - offsets[s];
-          require(length <= slots, "sequence {} has length {}, more than the padded length of {}", s, length, slots);
-          std::iota(out, out + length, offsets[s]);
-          std::fill(out + length, out + slots, -1);
-        }
-      });
+      .measure(measure_slots)
+      .kernel(i64, slots_kernel)
+      .trait(portable("padding.h", "slots_kernel(k)", "measure_slots(k)")
+                 .with(&Exportable::longest,
+                       [](const OpView& op, const Exportable::Longest& longest) { return longest(level_of(op)); }));
 }
 
 void expand_sequence_pad(Expansion& e) {
@@ -92,8 +80,6 @@ OpSchema sequence_unpad_op() {
       .expand(expand_sequence_unpad);
 }
 
-constexpr int64_t longest_mask = std::numeric_limits<int32_t>::max();
-
 void infer_sequence_mask(InferShapeContext& context) {
   Dim length = context.attr<Dim>("maxlen");
   require(length != 0, "maxlen must be positive, or -1");
@@ -103,17 +89,6 @@ void infer_sequence_mask(InferShapeContext& context) {
   Type out{context.attr<DType>("out_dtype"), context.input("X").shape};
   out.shape.push_back(length);
   context.set_output("Y", out);
-}
-
-void measure_sequence_mask(const KernelContext& k) {
-  const bool given = k.input_count(1) > 0;
-  const Operand lengths = k.input(given ? 1 : 0);
-  int64_t& longest = k.new_offsets()[1];
-  visit_dtype(lengths.dtype(), [&]<class T>(T) {
-    for (const T length : lengths.values<T>()) longest = std::max(longest, static_cast<int64_t>(length));
-  });
-  require(!given || longest > 0, "MaxLenTensor must be positive");
-  require(longest <= longest_mask, "a mask cannot be {} long; the limit is {}", longest, longest_mask);
 }
 
 OpSchema sequence_mask_op() {
@@ -129,17 +104,8 @@ OpSchema sequence_mask_op() {
       .never_fails()
       .infer(infer_sequence_mask)
       .measure(measure_sequence_mask)
-      .kernels<int32_t, int64_t>([]<class L>(const KernelContext& k) {
-        const ResultOperand mask = k.output(0);
-        const int64_t width = mask.dim(-1);
-        visit_dtype(mask.dtype(), [&]<class T>(T) {
-          T* out = mask.data<T>();
-          for (const L length : k.input(0).values<L>()) {
-            const int64_t ones = std::clamp<int64_t>(length, 0, width);
-            out = std::fill_n(std::fill_n(out, ones, T{1}), width - ones, T{0});
-          }
-        });
-      });
+      .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) { sequence_mask_kernel<T>(k); })
+      .trait(portable("padding.h", "sequence_mask_kernel<T>(k)", "measure_sequence_mask(k)"));
 }
 
 }  // namespace

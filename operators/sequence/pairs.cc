@@ -12,15 +12,6 @@ Var weighted_rows(const Var& weights, const Var& y, const LoD& lod, bool transpo
   return append_op("sequence_matmul", {{"P", weights}, {"Y", y}}, {{"lod", lod}, {"transpose", transpose}});
 }
 
-/// For each sequence, where its pairs start; then their number. The scratch memory holds them.
-std::span<const int64_t> pair_offsets(const KernelContext& k, std::span<const int64_t> a, std::span<const int64_t> b) {
-  const std::span starts(k.scratch<int64_t>(), a.size());
-  starts[0] = 0;
-  for (size_t s = 1; s < a.size(); ++s)
-    starts[s] = checked_add(starts[s - 1], checked_multiply(a[s] - a[s - 1], b[s] - b[s - 1]));
-  return starts;
-}
-
 Dim offset_bytes(Level level) { return (level.groups() + 1) * size_of(i64); }
 
 void infer_dot(InferShapeContext& context) {
@@ -45,105 +36,66 @@ void infer_matmul(InferShapeContext& context) {
   context.set_output("Out", y.with_rows(level_of(context).items(), context.attr<LoD>("lod")));
 }
 
-template <class T>
-void matmul_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const Operand p = k.input(0);
-  const Operand y = k.input(1);
-  const ResultOperand out = k.output(0);
-  const bool transpose = k.params<bool>();
-  const auto rows = out.offsets();
-  const auto inner = y.offsets();
-  const auto starts = pair_offsets(k, rows, inner);
-  require(starts.back() == p.numel(), "P has {} elements, but the sequences have {} pairs of rows", p.numel(),
-          starts.back());
-  const int64_t width = y.dim(1);
-  for_each_pairing(machine, rows, inner, 1, width, [&](int64_t s, int64_t) {
-    const int64_t m = rows[s + 1] - rows[s];
-    const int64_t n = inner[s + 1] - inner[s];
-    products_of(machine).multiply({{p.data<T>() + starts[s], transpose ? m : n, layout_for(transpose)},
-                                   {y.data<T>() + inner[s] * width, width},
-                                   out.data<T>() + rows[s] * width,
-                                   width,
-                                   m,
-                                   width,
-                                   n},
-                                  nullptr);
-  });
-}
-
 }  // namespace
 
 OpSchema sequence_dot_op() {
   return with_float_kernels(
-      OpSchema("sequence_dot", "X Yᵀ within each innermost sequence, with no padding.")
-          .example("x = [([1], [2]), ([3])]; sequence_dot(x, x) -> [((1, 2), (2, 4)), ((9))]")
-          .input("X", "[rows, D].", floats)
-          .input("Y", "[rows, D], with as many innermost sequences.", floats)
-          .output("Out",
-                  "A vector with X's LoD and one more level: for each row of X, its products with the rows of Y.")
-          .infer(infer_dot)
-          .cost([](const OpView& op, Cost& cost) {
-            cost.operations = op.output("Out").numel() * op.input("X").dim(1) * 2;
-          })
-          .gradient([](GradOpMaker& g) {
-            g.set_input_grad("X", weighted_rows(g.output_grad("Out"), g.input("Y"), g.input("X").lod(), false));
-            g.set_input_grad("Y", weighted_rows(g.output_grad("Out"), g.input("X"), g.input("Y").lod(), true));
-          })
-          .lower([](Lowering& lowering) { lowering.scratch_bytes = offset_bytes(lowering.input("X").level()); })
-          .measure([](const KernelContext& k) {
-            const auto x = k.input(0).offsets();
-            const auto y = k.input(1).offsets();
-            const auto made = k.new_offsets();
-            for (size_t s = 0; s + 1 < x.size(); ++s) {
-              for (int64_t row = x[s]; row < x[s + 1]; ++row) made[row + 1] = made[row] + y[s + 1] - y[s];
-            }
-          }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        const auto x = k.input(0).offsets();
-        const auto y = k.input(1).offsets();
-        const auto starts = pair_offsets(k, x, y);
-        const int64_t width = k.input(0).dim(1);
-        for_each_pairing(machine, x, y, 1, width, [&](int64_t s, int64_t) {
-          const int64_t n = y[s + 1] - y[s];
-          products_of(machine).multiply({{k.input(0).data<T>() + x[s] * width, width},
-                                         {k.input(1).data<T>() + y[s] * width, width, kernels::Layout::transposed},
-                                         k.output(0).data<T>() + starts[s],
-                                         n,
-                                         x[s + 1] - x[s],
-                                         n,
-                                         width},
-                                        nullptr);
-        });
-      });
+             OpSchema("sequence_dot", "X Yᵀ within each innermost sequence, with no padding.")
+                 .example("x = [([1], [2]), ([3])]; sequence_dot(x, x) -> [((1, 2), (2, 4)), ((9))]")
+                 .input("X", "[rows, D].", floats)
+                 .input("Y", "[rows, D], with as many innermost sequences.", floats)
+                 .output(
+                     "Out",
+                     "A vector with X's LoD and one more level: for each row of X, its products with the rows of Y.")
+                 .infer(infer_dot)
+                 .cost([](const OpView& op, Cost& cost) {
+                   cost.operations = op.output("Out").numel() * op.input("X").dim(1) * 2;
+                 })
+                 .gradient([](GradOpMaker& g) {
+                   g.set_input_grad("X", weighted_rows(g.output_grad("Out"), g.input("Y"), g.input("X").lod(), false));
+                   g.set_input_grad("Y", weighted_rows(g.output_grad("Out"), g.input("X"), g.input("Y").lod(), true));
+                 })
+                 .lower([](Lowering& lowering) { lowering.scratch_bytes = offset_bytes(lowering.input("X").level()); })
+                 .measure(measure_sequence_dot),
+             [](const KernelContext& k, const auto& machine) { sequence_dot_kernel(k, machine); })
+      .trait(portable("pairs.h", "sequence_dot_kernel(k, machine)", "measure_sequence_dot(k)")
+                 .with(&Exportable::longest, [](const OpView& op, const Exportable::Longest& longest) {
+                   return longest(op.input("Y").level());
+                 }));
 }
 
 OpSchema sequence_matmul_op() {
   return with_float_kernels(
-      OpSchema("sequence_matmul",
-               "P Y within each innermost sequence, where P holds a matrix for each, as `sequence_dot` gives them.")
-          .example("p = [((1, 10)), ((2), (3))]; y = [([1], [2]), ([5])]; sequence_matmul(p, y, lod=p.0) -> [([21]), "
-                   "([10], [15])]")
-          .input("P", "The matrices, one after another.", floats)
-          .input("Y", "[rows, D].", floats)
-          .output("Out", "[rows, D].")
-          .required_attr("lod", AttrKind::lod, "The LoD of Out.")
-          .attr("transpose", false, "Each matrix has a row for each row of Y, and a column for each of Out.")
-          .infer(infer_matmul)
-          .cost(
-              [](const OpView& op, Cost& cost) { cost.operations = op.input("P").numel() * op.input("Y").dim(1) * 2; })
-          .gradient([](GradOpMaker& g) {
-            const bool transpose = g.attr<bool>("transpose");
-            const Var d = g.output_grad("Out");
-            const Var y = g.input("Y");
-            if (g.wants("P"))
-              g.set_input_grad("P", view(transpose ? sequence_dot(y, d) : sequence_dot(d, y), g.input("P").shape()));
-            g.set_input_grad("Y", weighted_rows(g.input("P"), d, y.lod(), !transpose));
-          })
-          .lower([](Lowering& lowering) {
-            lowering.params = lowering.attr<bool>("transpose");
-            lowering.scratch_bytes = offset_bytes(level_of(lowering));
-          }),
-      [](const KernelContext& k, const auto& machine) { matmul_kernel(k, machine); });
+             OpSchema(
+                 "sequence_matmul",
+                 "P Y within each innermost sequence, where P holds a matrix for each, as `sequence_dot` gives them.")
+                 .example(
+                     "p = [((1, 10)), ((2), (3))]; y = [([1], [2]), ([5])]; sequence_matmul(p, y, lod=p.0) -> [([21]), "
+                     "([10], [15])]")
+                 .input("P", "The matrices, one after another.", floats)
+                 .input("Y", "[rows, D].", floats)
+                 .output("Out", "[rows, D].")
+                 .required_attr("lod", AttrKind::lod, "The LoD of Out.")
+                 .attr("transpose", false, "Each matrix has a row for each row of Y, and a column for each of Out.")
+                 .infer(infer_matmul)
+                 .cost([](const OpView& op, Cost& cost) {
+                   cost.operations = op.input("P").numel() * op.input("Y").dim(1) * 2;
+                 })
+                 .gradient([](GradOpMaker& g) {
+                   const bool transpose = g.attr<bool>("transpose");
+                   const Var d = g.output_grad("Out");
+                   const Var y = g.input("Y");
+                   if (g.wants("P"))
+                     g.set_input_grad("P",
+                                      view(transpose ? sequence_dot(y, d) : sequence_dot(d, y), g.input("P").shape()));
+                   g.set_input_grad("Y", weighted_rows(g.input("P"), d, y.lod(), !transpose));
+                 })
+                 .lower([](Lowering& lowering) {
+                   lowering.params = lowering.attr<bool>("transpose");
+                   lowering.scratch_bytes = offset_bytes(level_of(lowering));
+                 }),
+             [](const KernelContext& k, const auto& machine) { sequence_matmul_kernel(k, machine); })
+      .trait(portable<bool>("pairs.h", "sequence_matmul_kernel(k, machine)"));
 }
 
 Var sequence_dot(const Arg& x, const Var& y) { return binary("sequence_dot", x, y); }

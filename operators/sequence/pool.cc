@@ -1,3 +1,4 @@
+#include "lodc/operators/portable/pool.h"
 #include "lodc/operators/op_support.h"
 
 namespace lodc {
@@ -38,84 +39,53 @@ void segment_reduce_gradient(GradOpMaker& g) {
   g.set_input_grad("X", g.has_input("Index") ? scatter_rows(d, g.input("Index"), x.dim(0)) : d);
 }
 
-struct SegmentParams {
-  Segment kind;
-  double pad_value;
-};
-
-template <class T>
-void segment_reduce_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const SegmentParams p = k.params<SegmentParams>();
-  const Operand x = k.input(0);
-  const auto offsets = k.offsets(0);
-  const int64_t width = x.width();
-  const int64_t height = x.dim(0);
-  const T* in = x.data<T>();
-  const int64_t* index = k.input_count(1) > 0 ? k.input(1).data<int64_t>() : nullptr;
-  T* out = k.output(0).data<T>();
-  for_each_sequence(machine, offsets, offsets.back() * width / 2, [&](int64_t s) {
-    const int64_t count = offsets[s + 1] - offsets[s];
-    if (count == 0) return std::fill(out + s * width, out + (s + 1) * width, static_cast<T>(p.pad_value));
-    double divisor = 1;
-    if (p.kind == Segment::average) divisor = static_cast<double>(count);
-    if (p.kind == Segment::sqrt) divisor = std::sqrt(count);
-    const auto rows = index == nullptr ? kernels::Rows<T>{in + offsets[s] * width, count, width, width}
-                                       : kernels::Rows<T>{in, count, width, width, index + offsets[s], height};
-    machine.rows.fold_rows(p.kind == Segment::max ? kernels::Fold::max : kernels::Fold::sum, rows,
-                           static_cast<T>(1 / divisor), out + s * width);
-  });
-}
-
 OpSchema segment_reduce_op() {
   return with_number_kernels(
-      OpSchema("segment_reduce", "What `sequence_pool` runs on: it pools rows by a level that they need not carry.")
-          .example("x = [1, 10]; i = i64[(0, 1, 1), (0)]; segment_reduce(x, i, lod=i.0, pooltype=SUM) -> [21, 1]")
-          .input("X", "", numbers)
-          .input("Index", "Pool these rows of X, as `take_rows` would pick them.", {.types = {i64}, .optional = true})
-          .output("Out")
-          .required_attr("lod", AttrKind::lod, "It pools by the innermost of these levels, and Out has the others.")
-          .choice("pooltype", {pool_types.begin(), pool_types.begin() + 4})
-          .attr("pad_value", 0.0)
-          .never_fails()
-          .infer(infer_segment_reduce)
-          .cost([](const OpView& op, Cost& cost) {
-            const Type read = op.input("X").with_rows(level_of(op).items());
-            cost = {read.numel(), read.bytes() + op.output("Out").bytes()};
-          })
-          .gradient(segment_reduce_gradient)
-          .lower([](Lowering& lowering) {
-            lowering.levels = {level_of(lowering)};
-            lowering.params = SegmentParams{lowering.choice<Segment>("pooltype"), lowering.attr<double>("pad_value")};
-          }),
-      [](const KernelContext& k, const auto& machine) { segment_reduce_kernel(k, machine); });
+             OpSchema("segment_reduce",
+                      "What `sequence_pool` runs on: it pools rows by a level that they need not carry.")
+                 .example(
+                     "x = [1, 10]; i = i64[(0, 1, 1), (0)]; segment_reduce(x, i, lod=i.0, pooltype=SUM) -> [21, 1]")
+                 .input("X", "", numbers)
+                 .input("Index", "Pool these rows of X, as `take_rows` would pick them.",
+                        {.types = {i64}, .optional = true})
+                 .output("Out")
+                 .required_attr("lod", AttrKind::lod,
+                                "It pools by the innermost of these levels, and Out has the others.")
+                 .choice("pooltype", {pool_types.begin(), pool_types.begin() + 4})
+                 .attr("pad_value", 0.0)
+                 .never_fails()
+                 .infer(infer_segment_reduce)
+                 .cost([](const OpView& op, Cost& cost) {
+                   const Type read = op.input("X").with_rows(level_of(op).items());
+                   cost = {read.numel(), read.bytes() + op.output("Out").bytes()};
+                 })
+                 .gradient(segment_reduce_gradient)
+                 .lower([](Lowering& lowering) {
+                   lowering.levels = {level_of(lowering)};
+                   lowering.params =
+                       SegmentParams{lowering.choice<Segment>("pooltype"), lowering.attr<double>("pad_value")};
+                 }),
+             [](const KernelContext& k, const auto& machine) { segment_reduce_kernel(k, machine); })
+      .trait(portable<SegmentParams>("pool.h", "segment_reduce_kernel(k, machine)"));
 }
 
 OpSchema segment_argmax_op() {
   return with_number_kernels(
-      OpSchema("segment_argmax",
-               "For each sequence and column, the row of X with the first maximum; -1 if there is none.")
-          .example("x = [(1, 5, 5), (), (2)]; segment_argmax(x, lod=x.0) -> i64[1, -1, 3]")
-          .input("X", "", numbers)
-          .output("Out")
-          .required_attr("lod", AttrKind::lod)
-          .no_gradient("Its result is an index.")
-          .never_fails()
-          .infer([](InferShapeContext& context) {
-            context.set_output("Out", pooled_type(context, context.input("X").dim(0)).with_dtype(i64));
-          })
-          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel(); })
-          .lower([](Lowering& lowering) { lowering.levels = {level_of(lowering)}; }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        const auto offsets = k.offsets(0);
-        const int64_t width = k.input(0).width();
-        const T* in = k.input(0).data<T>();
-        int64_t* out = k.output(0).data<int64_t>();
-        for_each_sequence(machine, offsets, offsets.back() * width, [&](int64_t s) {
-          const int64_t count = offsets[s + 1] - offsets[s];
-          if (count == 0) return std::fill(out + s * width, out + (s + 1) * width, -1);
-          machine.rows.argmax_rows({in + offsets[s] * width, count, width, width}, offsets[s], out + s * width);
-        });
-      });
+             OpSchema("segment_argmax",
+                      "For each sequence and column, the row of X with the first maximum; -1 if there is none.")
+                 .example("x = [(1, 5, 5), (), (2)]; segment_argmax(x, lod=x.0) -> i64[1, -1, 3]")
+                 .input("X", "", numbers)
+                 .output("Out")
+                 .required_attr("lod", AttrKind::lod)
+                 .no_gradient("Its result is an index.")
+                 .never_fails()
+                 .infer([](InferShapeContext& context) {
+                   context.set_output("Out", pooled_type(context, context.input("X").dim(0)).with_dtype(i64));
+                 })
+                 .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel(); })
+                 .lower([](Lowering& lowering) { lowering.levels = {level_of(lowering)}; }),
+             [](const KernelContext& k, const auto& machine) { segment_argmax_kernel(k, machine); })
+      .trait(portable("pool.h", "segment_argmax_kernel(k, machine)"));
 }
 
 void expand_sequence_pool(Expansion& e) {
@@ -143,44 +113,27 @@ OpSchema sequence_pool_op() {
       .expand(expand_sequence_pool);
 }
 
-template <class T>
-void square_root_divide_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const Operand x = k.input(0);
-  const int64_t width = x.width();
-  const T* in = x.data<T>();
-  T* out = k.output(0).data<T>();
-  visit_dtype(k.input(1).dtype(), [&]<class S>(S) {
-    const std::span<const S> scales = k.input(1).values<S>();
-    const auto negative = std::ranges::find_if(scales, [](double scale) { return scale < 0; });
-    if (negative != scales.end())
-      fail("Scale[{}] is {}, and must not be negative", negative - scales.begin(), *negative);
-    machine.parallel_for(x.dim(0), x.numel(), [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        const auto factor = static_cast<T>(scales[row] == 0 ? 1 : 1 / std::sqrt(static_cast<double>(scales[row])));
-        machine.rows.fold_rows(kernels::Fold::sum, {in + row * width, 1, width, width}, factor, out + row * width);
-      }
-    });
-  });
-}
-
 OpSchema square_root_divide_op() {
   return with_float_kernels(
-      OpSchema("square_root_divide", "Row i of X times 1 / sqrt(Scale[i]).")
-          .example("x = [[8], [5]]; s = i32[16, 0]; square_root_divide(x, s) -> [[2], [5]]")
-          .input("X", "", floats)
-          .input("Scale", "One entry for each row. 0 leaves the row as it is, and a negative entry fails the run.",
-                 {.types = {f32, i32, i64}, .differentiable = false})
-          .output("Out", "Has X's LoD.")
-          .in_place("X", "Out")
-          .infer([](InferShapeContext& context) {
-            require_column(context.input("Scale"), "Scale");
-            context.require_equal(context.input("X").dim(0), context.input("Scale").dim(0), "the rows of X and Scale");
-            same_type(context);
-          })
-          .gradient([](GradOpMaker& g) {
-            g.set_input_grad("X", square_root_divide(g.output_grad("Out"), g.input("Scale")));
-          }),
-      [](const KernelContext& k, const auto& machine) { square_root_divide_kernel(k, machine); });
+             OpSchema("square_root_divide", "Row i of X times 1 / sqrt(Scale[i]).")
+                 .example("x = [[8], [5]]; s = i32[16, 0]; square_root_divide(x, s) -> [[2], [5]]")
+                 .input("X", "", floats)
+                 .input("Scale",
+                        "One entry for each row. 0 leaves the row as it is, and a negative entry fails the run.",
+                        {.types = {f32, i32, i64}, .differentiable = false})
+                 .output("Out", "Has X's LoD.")
+                 .in_place("X", "Out")
+                 .infer([](InferShapeContext& context) {
+                   require_column(context.input("Scale"), "Scale");
+                   context.require_equal(context.input("X").dim(0), context.input("Scale").dim(0),
+                                         "the rows of X and Scale");
+                   same_type(context);
+                 })
+                 .gradient([](GradOpMaker& g) {
+                   g.set_input_grad("X", square_root_divide(g.output_grad("Out"), g.input("Scale")));
+                 }),
+             [](const KernelContext& k, const auto& machine) { square_root_divide_kernel(k, machine); })
+      .trait(portable("pool.h", "square_root_divide_kernel(k, machine)"));
 }
 
 }  // namespace

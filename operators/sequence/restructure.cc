@@ -1,8 +1,6 @@
 #include "lodc/operators/sequence/restructure.h"
 
-#include <numeric>
-
-#include "lodc/operators/dense/columns.h"
+#include "lodc/operators/portable/restructure.h"
 #include "lodc/operators/sequence/levels.h"
 #include "lodc/operators/sequence/support.h"
 
@@ -38,22 +36,6 @@ void sequence_concat_gradient(GradOpMaker& g) {
   for (size_t k = 0; k < places.size(); ++k) g.set_input_grad("X", take_rows(g.output_grad("Out"), places[k]), k);
 }
 
-void sequence_concat_kernel(const KernelContext& k) {
-  const ResultOperand out = k.output(0);
-  const auto joined = out.offsets();
-  const int64_t row_bytes = out.width() * size_of(out.dtype());
-  k.parallel_for(std::ssize(joined) - 1, out.numel(), [&](int64_t begin, int64_t end) {
-    std::byte* to = out.data<std::byte>() + joined[begin] * row_bytes;
-    for (int64_t s = begin; s < end; ++s) {
-      for (int part = 0; part < k.input_count(0); ++part) {
-        const auto offsets = k.input(0, part).offsets();
-        const std::byte* from = k.input(0, part).data<std::byte>();
-        to = std::copy(from + offsets[s] * row_bytes, from + offsets[s + 1] * row_bytes, to);
-      }
-    }
-  });
-}
-
 OpSchema sequence_concat_op() {
   return OpSchema("sequence_concat", "Innermost sequence i of Out is sequence i of each input in turn.")
       .example("a = [(1), (2)]; b = [(3, 4), ()]; sequence_concat(a, b) -> [(1, 3, 4), (2)]")
@@ -62,13 +44,9 @@ OpSchema sequence_concat_op() {
       .never_fails()
       .infer(infer_sequence_concat)
       .gradient(sequence_concat_gradient)
-      .measure([](const KernelContext& k) {
-        const auto made = k.new_offsets();
-        for (int part = 0; part < k.input_count(0); ++part) {
-          std::ranges::transform(made, k.input(0, part).offsets(), made.begin(), std::plus());
-        }
-      })
-      .kernel(any_type, sequence_concat_kernel);
+      .measure(measure_sequence_concat)
+      .kernel(any_type, sequence_concat_kernel)
+      .trait(portable("restructure.h", "sequence_concat_kernel(k)", "measure_sequence_concat(k)"));
 }
 
 OpSchema joined_places_op() {
@@ -84,17 +62,8 @@ OpSchema joined_places_op() {
         require_as_many_sequences(context, context.attr<LoD>("parts"));
         for (const Level part : context.attr<LoD>("parts")) context.set_output("Out", {i64, {part.items()}, {part}});
       })
-      .kernel(i64, [](const KernelContext& k) {
-        int64_t place = 0;
-        for (size_t s = 0; s + 1 < k.output(0).offsets().size(); ++s) {
-          for (int part = 0; part < k.output_count(0); ++part) {
-            const auto offsets = k.output(0, part).offsets();
-            int64_t* out = k.output(0, part).data<int64_t>();
-            std::iota(out + offsets[s], out + offsets[s + 1], place);
-            place += offsets[s + 1] - offsets[s];
-          }
-        }
-      });
+      .kernel(i64, joined_places_kernel)
+      .trait(portable("restructure.h", "joined_places_kernel(k)"));
 }
 
 OpSchema sequence_reverse_op() {
@@ -147,40 +116,20 @@ void sequence_scatter_gradient(GradOpMaker& g) {
   g.set_input_grad("Updates", view_as(take_rows(view(d, {d.type().numel()}), places), g.input("Updates").type()));
 }
 
-template <class T, class Id>
-void sequence_scatter_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const auto offsets = k.input(1).offsets();
-  const int64_t width = k.input(0).width();
-  const T* x = k.input(0).data<T>();
-  const Id* ids = k.input(1).data<Id>();
-  const T* updates = k.input(2).data<T>();
-  T* out = k.output(0).data<T>();
-  for_each_sequence(machine, offsets, k.input(0).numel() + offsets.back() * 8, [&](int64_t s) {
-    T* row = out + s * width;
-    std::copy_n(x + s * width, width, row);
-    for (int64_t item = offsets[s]; item < offsets[s + 1]; ++item) {
-      if (!kernels::in_range(ids[item], width)) [[unlikely]]
-        refuse_index(ids[item], item, width);
-      row[ids[item]] = kernels::reference::fold_pair(kernels::Fold::sum, row[ids[item]], updates[item]);
-    }
-  });
-}
-
 OpSchema sequence_scatter_op() {
   return with_number_kernels(
-      OpSchema("sequence_scatter", "Adds the updates of innermost sequence i into row i of X.")
-          .example("x = [[0, 0], [1, 1]]; i = i64[(1, 1), (0)]; u = [(2, 3), (4)]; sequence_scatter(x, i, u) -> "
-                   "[[0, 5], [5, 1]]")
-          .input("X", "A row for each sequence.", numbers)
-          .input("Ids", "[rows] or [rows, 1]: flat positions in a row. The run fails if one is outside it.", integers)
-          .input("Updates", "One number for each id, grouped alike.", numbers)
-          .output("Out", "Has X's shape, and no LoD.")
-          .infer(infer_sequence_scatter)
-          .gradient(sequence_scatter_gradient),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        k.input(1).dtype() == i32 ? sequence_scatter_kernel<T, int32_t>(k, machine)
-                                  : sequence_scatter_kernel<T, int64_t>(k, machine);
-      });
+             OpSchema("sequence_scatter", "Adds the updates of innermost sequence i into row i of X.")
+                 .example("x = [[0, 0], [1, 1]]; i = i64[(1, 1), (0)]; u = [(2, 3), (4)]; sequence_scatter(x, i, u) -> "
+                          "[[0, 5], [5, 1]]")
+                 .input("X", "A row for each sequence.", numbers)
+                 .input("Ids", "[rows] or [rows, 1]: flat positions in a row. The run fails if one is outside it.",
+                        integers)
+                 .input("Updates", "One number for each id, grouped alike.", numbers)
+                 .output("Out", "Has X's shape, and no LoD.")
+                 .infer(infer_sequence_scatter)
+                 .gradient(sequence_scatter_gradient),
+             [](const KernelContext& k, const auto& machine) { sequence_scatter_kernel(k, machine); })
+      .trait(portable("restructure.h", "sequence_scatter_kernel(k, machine)"));
 }
 
 void expand_row_conv(Expansion& e) {

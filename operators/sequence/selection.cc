@@ -1,14 +1,10 @@
 #include "lodc/operators/sequence/selection.h"
 
-#include <numeric>
-
-#include "lodc/operators/kernels/sequence.h"
+#include "lodc/operators/portable/selection.h"
 #include "lodc/operators/sequence/support.h"
 
 namespace lodc {
 namespace {
-
-enum SpanSlot { index_slot, offset_slot, length_slot };
 
 void infer_spans(InferShapeContext& context) {
   const Level level = level_of(context);
@@ -21,28 +17,6 @@ void infer_spans(InferShapeContext& context) {
   const Level spans =
       context.fresh_level(context.attr<std::string>("stem"), count, picks ? count * level.items() : level.items());
   context.set_output("Out", {i64, {spans.items()}, {spans}});
-}
-
-/// Calls `body(span, first item, length)` for each of `count` spans, having checked it.
-template <class Body>
-void each_span(const KernelContext& k, int64_t count, const Body& body) {
-  const auto offsets = k.offsets(0);
-  const auto given = [&](int slot) { return k.input_count(slot) > 0 ? k.input(slot).data<int64_t>() : nullptr; };
-  const int64_t* index = given(index_slot);
-  const int64_t* skips = given(offset_slot);
-  const int64_t* lengths = given(length_slot);
-  for (int64_t span = 0; span < count; ++span) {
-    const int64_t s = index == nullptr ? span : index[span];
-    require(kernels::in_range(s, std::ssize(offsets) - 1), "Index[{}] is {}, but there are {} sequences", span, s,
-            offsets.size() - 1);
-    const int64_t whole = offsets[s + 1] - offsets[s];
-    const int64_t skip = skips == nullptr ? 0 : skips[span];
-    require(skip >= 0 && skip <= whole, "Offset[{}] is {}, and must be from 0 to {}", span, skip, whole);
-    const int64_t length = lengths == nullptr ? whole - skip : lengths[span];
-    require(length >= 0 && length <= whole - skip, "Length[{}] is {}, and must be from 0 to {}", span, length,
-            whole - skip);
-    body(span, offsets[s] + skip, length);
-  }
 }
 
 OpSchema spans_op() {
@@ -60,18 +34,11 @@ OpSchema spans_op() {
       .never_fails()
       .infer(infer_spans)
       .lower([](Lowering& lowering) { lowering.levels = {level_of(lowering)}; })
-      .measure([](const KernelContext& k) {
-        const auto made = k.new_offsets();
-        each_span(k, std::ssize(made) - 1,
-                  [&](int64_t span, int64_t, int64_t length) { made[span + 1] = made[span] + length; });
-      })
-      .kernel(i64, [](const KernelContext& k) {
-        const auto made = k.output(0).offsets();
-        int64_t* out = k.output(0).data<int64_t>();
-        each_span(k, std::ssize(made) - 1, [&](int64_t span, int64_t first, int64_t length) {
-          std::iota(out + made[span], out + made[span] + length, first);
-        });
-      });
+      .measure(measure_spans)
+      .kernel(i64, spans_kernel)
+      .trait(portable("selection.h", "spans_kernel(k)", "measure_spans(k)")
+                 .with(&Exportable::longest,
+                       [](const OpView& op, const Exportable::Longest& longest) { return longest(level_of(op)); }));
 }
 
 OpSchema sequence_slice_op() {
@@ -120,23 +87,6 @@ void infer_top_rows(InferShapeContext& context) {
   context.set_output("Out", regrouped(x.with_dtype(i64), levels_around(x), kept));
 }
 
-template <class T>
-void top_rows_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const Operand x = k.input(0);
-  if (k.output(0).numel() == 0) return;
-  const auto offsets = x.offsets();
-  const auto kept = k.output(0).offsets();
-  const int64_t width = x.width();
-  const T* in = x.data<T>();
-  const bool largest = k.params<bool>();
-  int64_t* heaps = k.scratch<int64_t>();
-  int64_t* out = k.output(0).data<int64_t>();
-  for_each_sequence(machine, offsets, x.numel() * 4, [&](int64_t s) {
-    kernels::top_rows(in, offsets[s], offsets[s + 1], width, kept[s + 1] - kept[s], largest, heaps + kept[s],
-                      out + kept[s] * width);
-  });
-}
-
 OpSchema& top_attributes(OpSchema& schema) {
   return schema.required_attr("k", AttrKind::integer, "A shorter sequence gives all that it has.")
       .attr("largest", true, "Otherwise the least. NaN is above every number, and the first of equals comes first.");
@@ -156,14 +106,11 @@ OpSchema top_rows_op() {
                                    lowering.params = lowering.attr<bool>("largest");
                                    lowering.scratch_bytes = lowering.output("Out").dim(0) * size_of(i64);
                                  })
-                                 .measure([](const KernelContext& k) {
-                                   const int64_t most = k.attr<int64_t>("k");
-                                   const auto offsets = k.input(0).offsets();
-                                   const auto made = k.new_offsets();
-                                   for (size_t s = 1; s < made.size(); ++s)
-                                     made[s] = made[s - 1] + std::min(most, offsets[s] - offsets[s - 1]);
-                                 }),
-                             [](const KernelContext& k, const auto& machine) { top_rows_kernel(k, machine); });
+                                 .measure(measure_top_rows),
+                             [](const KernelContext& k, const auto& machine) { top_rows_kernel(k, machine); })
+      .trait(portable<bool>("selection.h", "top_rows_kernel(k, machine)", "measure_top_rows(k)")
+                 .with(&Exportable::longest,
+                       [](const OpView& op, const Exportable::Longest&) { return Dim(op.attr<int64_t>("k")); }));
 }
 
 OpSchema sequence_topk_op() {

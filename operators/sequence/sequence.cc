@@ -1,4 +1,5 @@
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/selection.h"
 
 namespace lodc {
 namespace {
@@ -85,28 +86,6 @@ OpSchema sequence_conv_op() {
       .expand(expand_sequence_conv);
 }
 
-/// 1 unless `id` is among the sorted `tokens`. No branch depends on the id, since those could not be predicted.
-inline int64_t is_kept(std::span<const int64_t> tokens, int64_t id) {
-  if (tokens.empty()) return 1;
-  const int64_t* first = tokens.data();
-  for (size_t count = tokens.size(); count > 1; count -= count / 2)
-    first += count / 2 * static_cast<size_t>(first[count / 2] <= id);
-  return static_cast<int64_t>(*first != id);
-}
-
-template <class T>
-void measure_erase(const KernelContext& k) {
-  const std::span<const int64_t> tokens = k.params<Ints>();
-  const auto offsets = k.input(0).offsets();
-  const auto made = k.new_offsets();
-  const T* ids = k.input(0).data<T>();
-  int64_t count = 0;
-  for (size_t s = 1; s < offsets.size(); ++s) {
-    for (int64_t row = offsets[s - 1]; row < offsets[s]; ++row) count += is_kept(tokens, ids[row]);
-    made[s] = count;
-  }
-}
-
 OpSchema sequence_erase_op() {
   return OpSchema("sequence_erase", "Drops each id that is among `tokens`.")
       .example("x = i64[(1, 2, 1), (2), (3)]; sequence_erase(x, tokens=[2]) -> i64[(1, 1), (), (3)]")
@@ -129,15 +108,12 @@ OpSchema sequence_erase_op() {
         std::ranges::sort(tokens);
         lowering.params = tokens;
       })
-      .measure([](const KernelContext& k) {
-        k.input(0).dtype() == i32 ? measure_erase<int32_t>(k) : measure_erase<int64_t>(k);
-      })
-      .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) {
-        const std::span<const int64_t> tokens = k.params<Ints>();
-        const std::span<T> out = k.output(0).values<T>();
-        const T* id = k.input(0).data<T>();
-        for (size_t place = 0; place < out.size(); place += is_kept(tokens, *id++)) out[place] = *id;
-      });
+      .measure(measure_erase)
+      .kernels<int32_t, int64_t>([]<class T>(const KernelContext& k) { erase_kernel<T>(k); })
+      .trait(portable<Ints>("selection.h", "erase_kernel<T>(k)", "measure_erase(k)")
+                 .with(&Exportable::longest, [](const OpView& op, const Exportable::Longest& longest) {
+                   return longest(op.input("X").level());
+                 }));
 }
 
 }  // namespace

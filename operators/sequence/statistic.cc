@@ -1,49 +1,36 @@
 #include "lodc/operators/sequence/statistic.h"
 
-#include "lodc/operators/kernels/sequence.h"
+#include "lodc/operators/portable/statistic.h"
 #include "lodc/operators/sequence/levels.h"
 #include "lodc/operators/sequence/support.h"
 
 namespace lodc {
 namespace {
 
-struct CumsumParams {
-  bool exclusive;
-  bool reverse;
-};
-
 OpSchema cumsum_op() {
   return with_number_kernels(
-      OpSchema("sequence_cumsum", "Running totals down the rows of each innermost sequence.")
-          .example("x = [(1, 2, 3), (4)]; sequence_cumsum(x) -> [(1, 3, 6), (4)]")
-          .input("X", "", numbers)
-          .output("Out")
-          .attr("exclusive", false, "Leave each row out of its own total.")
-          .attr("reverse", false, "Start from the end.")
-          .in_place("X", "Out")
-          .never_fails()
-          .infer([](InferShapeContext& context) {
-            context.input("X").level();
-            same_type(context);
-          })
-          .gradient([](GradOpMaker& g) {
-            g.set_input_grad(
-                "X", sequence_cumsum(g.output_grad("Out"), g.attr<bool>("exclusive"), !g.attr<bool>("reverse")));
-          })
-          .lower([](Lowering& lowering) {
-            lowering.params = CumsumParams{lowering.attr<bool>("exclusive"), lowering.attr<bool>("reverse")};
-          }),
-      []<class T>(const KernelContext& k, const Machine<T>& machine) {
-        const CumsumParams p = k.params<CumsumParams>();
-        const auto offsets = k.input(0).offsets();
-        const int64_t width = k.input(0).width();
-        const T* in = k.input(0).data<T>();
-        T* out = k.output(0).data<T>();
-        for_each_sequence(machine, offsets, offsets.back() * width, [&](int64_t s) {
-          const int64_t at = offsets[s] * width;
-          kernels::cumulate_rows(in + at, offsets[s + 1] - offsets[s], width, p.exclusive, p.reverse, out + at);
-        });
-      });
+             OpSchema("sequence_cumsum", "Running totals down the rows of each innermost sequence.")
+                 .example("x = [(1, 2, 3), (4)]; sequence_cumsum(x) -> [(1, 3, 6), (4)]")
+                 .input("X", "", numbers)
+                 .output("Out")
+                 .attr("exclusive", false, "Leave each row out of its own total.")
+                 .attr("reverse", false, "Start from the end.")
+                 .in_place("X", "Out")
+                 .never_fails()
+                 .infer([](InferShapeContext& context) {
+                   context.input("X").level();
+                   same_type(context);
+                 })
+                 .gradient([](GradOpMaker& g) {
+                   g.set_input_grad(
+                       "X", sequence_cumsum(g.output_grad("Out"), g.attr<bool>("exclusive"), !g.attr<bool>("reverse")));
+                 })
+                 .lower([](Lowering& lowering) {
+                   lowering.params =
+                       SequenceCumsumParams{lowering.attr<bool>("exclusive"), lowering.attr<bool>("reverse")};
+                 }),
+             [](const KernelContext& k, const auto& machine) { sequence_cumsum_kernel(k, machine); })
+      .trait(portable<SequenceCumsumParams>("statistic.h", "sequence_cumsum_kernel(k, machine)"));
 }
 
 void expand_sequence_variance(Expansion& e) {
@@ -99,38 +86,25 @@ void weighted_sum_gradient(GradOpMaker& g) {
   g.set_input_grad("Weight", view_as(reduce_sum(products, {1}), weight.type()));
 }
 
-template <class T>
-void weighted_sum_kernel(const KernelContext& k, const Machine<T>& machine) {
-  auto sum = kernels::weighted_sum<T>;
-  if constexpr (std::is_same_v<T, float>) {
-    if (machine.device == Device::cpu) sum = kernels::vector_weighted_sum;
-  }
-  const auto offsets = k.input(0).offsets();
-  const int64_t width = k.input(0).width();
-  const T* x = k.input(0).data<T>();
-  const T* weights = k.input(1).data<T>();
-  T* out = k.output(0).data<T>();
-  for_each_sequence(machine, offsets, offsets.back() * width / 2, [&](int64_t s) {
-    sum({x + offsets[s] * width, offsets[s + 1] - offsets[s], width, width}, weights + offsets[s], out + s * width);
-  });
-}
-
 OpSchema weighted_pool_op() {
   return with_float_kernels(
-      OpSchema("sequence_weighted_pool", "For each innermost sequence, the sum of its rows times their weights.")
-          .example("x = [(1, 5), ()]; w = [3, 1]; sequence_weighted_pool(x, w, pooltype=AVERAGE) -> [2, 0]")
-          .input("X", "", floats)
-          .input("Weight", "[rows] or [rows, 1].", floats)
-          .output("Out", "Has X's LoD without its innermost level.")
-          .choice("pooltype", {weighted_pool_types.begin(), weighted_pool_types.end()},
-                  "AVERAGE divides by the sum of the weights, and SQRT by the root of the sum of their squares, unless "
-                  "that is 0.")
-          .never_fails()
-          .infer(infer_weighted_pool)
-          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 2; })
-          .gradient(weighted_sum_gradient)
-          .expand(expand_weighted_mean, [](const OpView& op) { return op.choice<Pool>("pooltype") != Pool::sum; }),
-      [](const KernelContext& k, const auto& machine) { weighted_sum_kernel(k, machine); });
+             OpSchema("sequence_weighted_pool", "For each innermost sequence, the sum of its rows times their weights.")
+                 .example("x = [(1, 5), ()]; w = [3, 1]; sequence_weighted_pool(x, w, pooltype=AVERAGE) -> [2, 0]")
+                 .input("X", "", floats)
+                 .input("Weight", "[rows] or [rows, 1].", floats)
+                 .output("Out", "Has X's LoD without its innermost level.")
+                 .choice("pooltype", {weighted_pool_types.begin(), weighted_pool_types.end()},
+                         "AVERAGE divides by the sum of the weights, and SQRT by the root of the sum of their squares, "
+                         "unless "
+                         "that is 0.")
+                 .never_fails()
+                 .infer(infer_weighted_pool)
+                 .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("X").numel() * 2; })
+                 .gradient(weighted_sum_gradient)
+                 .expand(expand_weighted_mean,
+                         [](const OpView& op) { return op.choice<Pool>("pooltype") != Pool::sum; }),
+             [](const KernelContext& k, const auto& machine) { weighted_sum_kernel(k, machine); })
+      .trait(portable("statistic.h", "weighted_sum_kernel(k, machine)"));
 }
 
 LoD levels_down_to(const Arg& x, int level) {

@@ -1,10 +1,7 @@
 #include "lodc/operators/structured/beam_search.h"
 
-#include <numeric>
-
-#include "lodc/operators/kernels/beam.h"
-#include "lodc/operators/kernels/log_domain.h"
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/beam_search.h"
 #include "lodc/operators/sequence/levels.h"
 
 namespace lodc {
@@ -48,103 +45,26 @@ void infer_select(InferShapeContext& context) {
   context.set_output("parent_idx", {i64, {kept.items()}, lod});
 }
 
-/// The inputs of `beam_select`.
-template <class T>
-class Candidates {
- public:
-  explicit Candidates(const KernelContext& k)
-      : sources_(k.input(0).offsets()),
-        width_(k.input(0).dim(1)),
-        scores_(k.input(0).data<T>()),
-        pre_ids_(k.input(1).data<int64_t>()),
-        pre_scores_(k.input(2).data<T>()),
-        ids_(k.input_count(3) > 0 ? k.input(3).data<int64_t>() : nullptr),
-        end_id_(k.attr<int64_t>("end_id")),
-        drop_impossible_(k.attr<bool>("drop_impossible")) {}
-
-  /// How many `source` has, or `most` if that is fewer.
-  int64_t count(int64_t source, int64_t most) const {
-    int64_t found = 0;
-    for (int64_t prefix = sources_[source]; prefix < sources_[source + 1]; ++prefix) {
-      const std::span<const T> row = scores_of(prefix);
-      for (size_t c = 0; c < row.size() && found < most; ++c) found += is_allowed(row[c]) ? 1 : 0;
-    }
-    return found;
-  }
-
-  void offer(int64_t source, kernels::Beam<T> beam) const {
-    for (int64_t prefix = sources_[source]; prefix < sources_[source + 1]; ++prefix) {
-      const std::span<const T> row = scores_of(prefix);
-      for (int64_t c = 0; c < std::ssize(row); ++c) {
-        if (!beam.may_take(row[c]) || !is_allowed(row[c])) continue;
-        require(!std::isnan(row[c]), "candidate {} of prefix {} has the score NaN", c, prefix);
-        beam.take(row[c], id_of(prefix, c), prefix);
-      }
-    }
-  }
-
- private:
-  bool has_ended(int64_t prefix) const { return pre_ids_[prefix] == end_id_; }
-  bool is_allowed(T score) const { return !drop_impossible_ || score != kernels::impossible<T>; }
-  std::span<const T> scores_of(int64_t prefix) const {
-    return has_ended(prefix) ? std::span(pre_scores_ + prefix, 1) : std::span(scores_ + prefix * width_, width_);
-  }
-  int64_t id_of(int64_t prefix, int64_t column) const {
-    if (has_ended(prefix)) return end_id_;
-    return ids_ == nullptr ? column : ids_[prefix * width_ + column];
-  }
-
-  std::span<const int64_t> sources_;
-  int64_t width_;
-  const T* scores_;
-  const int64_t* pre_ids_;
-  const T* pre_scores_;
-  const int64_t* ids_;
-  int64_t end_id_;
-  bool drop_impossible_;
-};
-
-template <class T>
-void measure_selection(const KernelContext& k) {
-  const Candidates<T> candidates(k);
-  const int64_t beam_size = k.attr<int64_t>("beam_size");
-  const auto kept = k.new_offsets();
-  for (int64_t s = 0; s + 1 < std::ssize(kept); ++s) kept[s + 1] = kept[s] + candidates.count(s, beam_size);
-}
-
-template <class T>
-void select_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const Candidates<T> candidates(k);
-  const auto kept = k.output(0).offsets();
-  int64_t* ids = k.output(0).data<int64_t>();
-  T* scores = k.output(1).data<T>();
-  int64_t* parents = k.output(2).data<int64_t>();
-  for_each_sequence(machine, k.input(0).offsets(), k.input(0).numel() * 4, [&](int64_t s) {
-    const int64_t first = kept[s];
-    if (first < kept[s + 1]) candidates.offer(s, {scores + first, ids + first, parents + first, kept[s + 1] - first});
-  });
-}
-
 OpSchema select_op() {
   OpSchema schema("beam_select", "Each source's best candidates, best first: what beam search runs on.");
   return with_float_kernels(
-      add_beam_attributes(schema)
-          .example("s = [([-5, -2], [0, 0])]; i = i64[1, 0]; p = [-1, -3]; beam_select(s, i, p, beam_size=2, end_id=0) "
-                   "-> i64[(1, 0)], [(-2, -3)], i64[(0, 1)]")
-          .input("scores", "[prefixes, candidates], accumulated. Each innermost sequence is a source.", floats)
-          .input("pre_ids", "", indices)
-          .input("pre_scores", "", floats)
-          .input("ids", "", optional_ids)
-          .output("selected_ids", "Its innermost level is new.")
-          .output("selected_scores")
-          .output("parent_idx")
-          .attr("drop_impossible", false, "Never keep a candidate whose score is -inf.")
-          .infer(infer_select)
-          .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("scores").numel(); })
-          .measure([](const KernelContext& k) {
-            k.input(0).dtype() == f32 ? measure_selection<float>(k) : measure_selection<double>(k);
-          }),
-      [](const KernelContext& k, const auto& machine) { select_kernel(k, machine); });
+             add_beam_attributes(schema)
+                 .example("s = [([-5, -2], [0, 0])]; i = i64[1, 0]; p = [-1, -3]; beam_select(s, i, p, beam_size=2, "
+                          "end_id=0) "
+                          "-> i64[(1, 0)], [(-2, -3)], i64[(0, 1)]")
+                 .input("scores", "[prefixes, candidates], accumulated. Each innermost sequence is a source.", floats)
+                 .input("pre_ids", "", indices)
+                 .input("pre_scores", "", floats)
+                 .input("ids", "", optional_ids)
+                 .output("selected_ids", "Its innermost level is new.")
+                 .output("selected_scores")
+                 .output("parent_idx")
+                 .attr("drop_impossible", false, "Never keep a candidate whose score is -inf.")
+                 .infer(infer_select)
+                 .cost([](const OpView& op, Cost& cost) { cost.operations = op.input("scores").numel(); })
+                 .measure(measure_beam_select),
+             [](const KernelContext& k, const auto& machine) { beam_select_kernel(k, machine); })
+      .trait(portable("beam_search.h", "beam_select_kernel(k, machine)", "measure_beam_select(k)"));
 }
 
 OpSchema group_op() {
@@ -163,23 +83,9 @@ OpSchema group_op() {
         context.set_output("Out", {i64, {groups.items()}, {groups}});
       })
       .lower([](Lowering& lowering) { lowering.scratch_bytes = lowering.attr<Dim>("height") * sizeof(int64_t); })
-      .measure([](const KernelContext& k) {
-        const auto offsets = k.new_offsets();
-        for (const int64_t group : k.input(0).values<int64_t>()) {
-          if (kernels::in_range(group, std::ssize(offsets) - 1)) ++offsets[group + 1];
-        }
-        std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
-      })
-      .kernel(i64, [](const KernelContext& k) {
-        const auto index = k.input(0).values<int64_t>();
-        const auto offsets = k.output(0).offsets();
-        int64_t* out = k.output(0).data<int64_t>();
-        auto* next = k.scratch<int64_t>();
-        std::copy(offsets.begin(), offsets.end() - 1, next);
-        for (int64_t place = 0; place < std::ssize(index); ++place) {
-          if (kernels::in_range(index[place], std::ssize(offsets) - 1)) out[next[index[place]]++] = place;
-        }
-      });
+      .measure(measure_groups)
+      .kernel(i64, group_kernel)
+      .trait(portable("beam_search.h", "group_kernel(k)", "measure_groups(k)"));
 }
 
 void expand_beam_search(Expansion& e) {
@@ -230,60 +136,6 @@ OpSchema beam_search_op() {
       .expand(expand_beam_search);
 }
 
-/// The hypotheses that the steps of a search hold, as rows of those steps.
-class Backtrace {
- public:
-  void run(const KernelContext& k) {
-    const Operand ids = k.input(0);
-    const auto steps = ids.offsets(0);
-    const int64_t sources = steps.size() > 1 ? steps[1] : 0;
-    for (int64_t step = 0; step < std::ssize(steps); ++step)
-      require(steps[step] == step * sources, "its steps have different numbers of sources");
-    by_source.assign(1, 0);
-    by_hypothesis.assign(1, 0);
-    rows.clear();
-    for (int64_t source = 0; source < sources; ++source) {
-      const auto first_row = [&](int64_t step, int64_t past) {
-        return ids.offsets(2)[ids.offsets(1)[steps[step] + source + past]];
-      };
-      int64_t step = std::ssize(steps) - 2;
-      while (step > 0 && first_row(step, 0) == first_row(step, 1)) --step;
-      ends_.resize(first_row(step, 1) - first_row(step, 0));
-      std::iota(ends_.begin(), ends_.end(), first_row(step, 0));
-      visit_dtype(k.input(1).dtype(), [&]<class T>(T) {
-        const T* scores = k.input(1).data<T>();
-        const auto rank = [&](int64_t row) {
-          return std::tuple(std::isnan(scores[row]), std::isnan(scores[row]) ? 0 : -scores[row], row);
-        };
-        std::ranges::sort(ends_, {}, rank);
-      });
-      for (const int64_t row : ends_) follow(ids, step, row, k.attr<int64_t>("end_id"));
-      by_source.push_back(std::ssize(by_hypothesis) - 1);
-    }
-  }
-
-  Offsets by_source;
-  Offsets by_hypothesis;
-  Ints rows;
-
- private:
-  void follow(const Operand& ids, int64_t last_step, int64_t row, int64_t end_id) {
-    const auto by_prefix = ids.offsets(2);
-    const auto first_prefix = [&](int64_t step) { return ids.offsets(1)[ids.offsets(0)[step]]; };
-    for (int64_t step = last_step;; --step) {
-      if (step == last_step || ids.data<int64_t>()[row] != end_id) rows.push_back(row);
-      if (step == 0) break;
-      const int64_t prefix = std::ranges::upper_bound(by_prefix, row) - by_prefix.begin() - 1 - first_prefix(step);
-      row = by_prefix[first_prefix(step - 1)] + prefix;
-      require(row < by_prefix[first_prefix(step)], "step {} has more prefixes than the step before has rows", step);
-    }
-    std::reverse(rows.begin() + by_hypothesis.back(), rows.end());
-    by_hypothesis.push_back(std::ssize(rows));
-  }
-
-  Ints ends_;
-};
-
 OpSchema decode_op() {
   return OpSchema("beam_search_decode",
                   "Follows the results of `beam_search` back, to each source's hypotheses, best first.")
@@ -308,21 +160,14 @@ OpSchema decode_op() {
         context.set_output("SentenceIds", {i64, {words.items()}, {hypotheses, words}});
         context.set_output("SentenceScores", {context.input("Scores").dtype, {words.items()}, {hypotheses, words}});
       })
-      .measure([](const KernelContext& k) {
-        auto& trace = k.workspace<Backtrace>();
-        trace.run(k);
-        k.set_new_offsets(0, trace.by_source);
-        k.set_new_offsets(1, trace.by_hypothesis);
-      })
-      .kernel(i64, [](const KernelContext& k) {
-        for (const int slot : {0, 1}) {
-          visit_dtype(k.input(slot).dtype(), [&]<class T>(T) {
-            const T* from = k.input(slot).data<T>();
-            std::ranges::transform(k.workspace<Backtrace>().rows, k.output(slot).data<T>(),
-                                   [&](int64_t row) { return from[row]; });
-          });
-        }
-      });
+      .measure(measure_backtrace)
+      .kernel(i64, backtrace_kernel)
+      .trait(portable("beam_search.h", "backtrace_kernel(k)", "measure_backtrace(k)")
+                 .with(&Exportable::work_lists, [](const OpView& op) {
+                   const Type& ids = op.input("Ids");
+                   return std::pair(
+                       4, max(ids.dim(0) * ids.lod.front().groups(), ids.lod.front().items()) + ids.dim(0) + 1);
+                 }));
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 #include "lodc/operators/structured/crf.h"
 
 #include "lodc/operators/kernels/crf.h"
-#include "lodc/operators/kernels/vector_crf.h"
 #include "lodc/operators/nn/layer_support.h"
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/crf.h"
 
 namespace lodc {
 namespace {
@@ -57,58 +57,6 @@ void lower_crf(Lowering& lowering) {
   lowering.scratch_bytes = bytes(emission.dim(0), emission.dim(1));
 }
 
-int64_t pair_work(const KernelContext& k) { return k.input(0).numel() * k.input(0).dim(1); }
-
-template <class T>
-const kernels::CrfSteps<T>& steps_for(const Machine<T>& machine) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (machine.device == Device::cpu) return kernels::vector_crf_steps();
-  }
-  return kernels::reference_crf_steps<T>;
-}
-
-template <class T>
-kernels::CrfBatch<T> checked_batch(const KernelContext& k, const Machine<T>& machine) {
-  const Operand emission = k.input(0);
-  const int64_t tags = emission.dim(1);
-  const auto labels = k.input(2).values<int64_t>();
-  const auto bad = std::ranges::find_if(labels, [&](int64_t label) { return !kernels::in_range(label, tags); });
-  if (bad != labels.end()) fail("Label[{}] is {}, but there are {} tags", bad - labels.begin(), *bad, tags);
-  return {steps_for(machine),    emission.data<T>(), k.input(1).data<T>(), labels.data(), emission.dim(0), tags,
-          k.scratch<std::byte>()};
-}
-
-template <class T>
-void loss_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const auto batch = checked_batch(k, machine);
-  const auto offsets = k.offsets(0);
-  T* out = k.output(0).data<T>();
-  for_each_sequence(machine, offsets, pair_work(k), [&](int64_t s) {
-    const kernels::FlushSubnormals flush(machine.device == Device::cpu);
-    out[s] = offsets[s] == offsets[s + 1] ? 0 : batch.loss(offsets[s], offsets[s + 1]);
-  });
-}
-
-template <class T>
-void gradient_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const auto batch = checked_batch(k, machine);
-  const auto offsets = k.offsets(0);
-  const T* upstream = k.input(3).data<T>();
-  T* emission = k.output(0).data<T>();
-  T* transition = k.output(1).data<T>();
-  for_each_sequence(machine, offsets, 2 * pair_work(k), [&](int64_t s) {
-    const kernels::FlushSubnormals flush(machine.device == Device::cpu);
-    if (offsets[s] < offsets[s + 1]) batch.emission_gradient(offsets[s], offsets[s + 1], upstream[s], emission);
-  });
-  machine.parallel_for(k.input(0).dim(1), pair_work(k) / 4, [&](int64_t begin, int64_t end) {
-    const kernels::FlushSubnormals flush(machine.device == Device::cpu);
-    for (int64_t tag = begin; tag < end; ++tag) {
-      batch.expected_pairs(tag, offsets.data(), std::ssize(offsets) - 1, upstream, transition);
-    }
-  });
-  batch.finish_transition_gradient(offsets.data(), std::ssize(offsets) - 1, upstream, emission, transition);
-}
-
 void loss_gradient(GradOpMaker& g) {
   const OpResult gradients =
       append_op("linear_chain_crf_grad", {{"Emission", g.input("Emission")},
@@ -121,22 +69,25 @@ void loss_gradient(GradOpMaker& g) {
 
 OpSchema loss_op() {
   return with_float_kernels(
-      crf_schema("linear_chain_crf", "The negative log-likelihood of each innermost sequence of tags under a CRF.")
-          .example("e = [([0, 0], [0, 0]), ()]; t = [[0, 0], [0, 0], [0, 0], [0, 0]]; y = i64[0, 1]; "
-                   "linear_chain_crf(e, t, y) -> [[1.386294], [0]]")
-          .input("Label", "A tag for each row. The run fails if one is out of range.", indices)
-          .output("LogLikelihood",
-                  "[sequences, 1], with the outer levels: the loss to minimise, despite its name. It is 0 for an empty "
-                  "sequence, and inf for labels that are forbidden.")
-          .infer([](InferShapeContext& context) {
-            check_inputs(context);
-            context.set_output("LogLikelihood", loss_type(context));
-          })
-          .cost(passes_over_pairs(1))
-          .gradient(loss_gradient)
-          .first_order_only()
-          .lower(lower_crf<kernels::CrfBatch>),
-      [](const KernelContext& k, const auto& machine) { loss_kernel(k, machine); });
+             crf_schema("linear_chain_crf",
+                        "The negative log-likelihood of each innermost sequence of tags under a CRF.")
+                 .example("e = [([0, 0], [0, 0]), ()]; t = [[0, 0], [0, 0], [0, 0], [0, 0]]; y = i64[0, 1]; "
+                          "linear_chain_crf(e, t, y) -> [[1.386294], [0]]")
+                 .input("Label", "A tag for each row. The run fails if one is out of range.", indices)
+                 .output("LogLikelihood",
+                         "[sequences, 1], with the outer levels: the loss to minimise, despite its name. It is 0 for "
+                         "an empty "
+                         "sequence, and inf for labels that are forbidden.")
+                 .infer([](InferShapeContext& context) {
+                   check_inputs(context);
+                   context.set_output("LogLikelihood", loss_type(context));
+                 })
+                 .cost(passes_over_pairs(1))
+                 .gradient(loss_gradient)
+                 .first_order_only()
+                 .lower(lower_crf<kernels::CrfBatch>),
+             [](const KernelContext& k, const auto& machine) { crf_loss_kernel(k, machine); })
+      .trait(portable("crf.h", "crf_loss_kernel(k, machine)"));
 }
 
 OpSchema gradient_op() {
@@ -157,40 +108,29 @@ OpSchema gradient_op() {
                                 })
                                 .cost(passes_over_pairs(3))
                                 .lower(lower_crf<kernels::CrfBatch>),
-                            [](const KernelContext& k, const auto& machine) { gradient_kernel(k, machine); });
-}
-
-template <class T>
-void decoding_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const kernels::Viterbi<T> viterbi(steps_for(machine), k.input(0).data<T>(), k.input(1).data<T>(), k.input(0).dim(1),
-                                    k.scratch<std::byte>());
-  const auto offsets = k.offsets(0);
-  int64_t* path = k.output(0).data<int64_t>();
-  for_each_sequence(machine, offsets, pair_work(k), [&](int64_t s) {
-    if (offsets[s] < offsets[s + 1]) viterbi.decode(offsets[s], offsets[s + 1], path);
-  });
-  if (k.input_count(2) == 0) return;
-  const auto labels = k.input(2).values<int64_t>();
-  std::transform(labels.begin(), labels.end(), path, path, std::equal_to());
+                            [](const KernelContext& k, const auto& machine) { crf_gradient_kernel(k, machine); })
+      .trait(portable("crf.h", "crf_gradient_kernel(k, machine)"));
 }
 
 OpSchema decoding_op() {
   return with_float_kernels(
-      crf_schema("crf_decoding", "The best path of tags through each innermost sequence. Ties go to the lowest tag.")
-          .example("e = [([0, 1], [2, 0]), ([2, 0])]; t = [[0, 0], [0, 0], [-9, 0], [-9, 3]]; "
-                   "crf_decoding(e, t) -> i64[([1], [1]), ([0])]")
-          .input("Label", "With it, the result is 1 where the path has this tag, and 0 elsewhere.",
-                 {.types = {i64}, .optional = true})
-          .output("ViterbiPath", "[rows, 1], with Emission's LoD.")
-          .no_gradient("Its result is a choice of tags.")
-          .never_fails()
-          .infer([](InferShapeContext& context) {
-            check_inputs(context);
-            context.set_output("ViterbiPath", {i64, {context.input("Emission").dim(0), 1}, lod_of(context)});
-          })
-          .cost(passes_over_pairs(1))
-          .lower(lower_crf<kernels::Viterbi>),
-      [](const KernelContext& k, const auto& machine) { decoding_kernel(k, machine); });
+             crf_schema("crf_decoding",
+                        "The best path of tags through each innermost sequence. Ties go to the lowest tag.")
+                 .example("e = [([0, 1], [2, 0]), ([2, 0])]; t = [[0, 0], [0, 0], [-9, 0], [-9, 3]]; "
+                          "crf_decoding(e, t) -> i64[([1], [1]), ([0])]")
+                 .input("Label", "With it, the result is 1 where the path has this tag, and 0 elsewhere.",
+                        {.types = {i64}, .optional = true})
+                 .output("ViterbiPath", "[rows, 1], with Emission's LoD.")
+                 .no_gradient("Its result is a choice of tags.")
+                 .never_fails()
+                 .infer([](InferShapeContext& context) {
+                   check_inputs(context);
+                   context.set_output("ViterbiPath", {i64, {context.input("Emission").dim(0), 1}, lod_of(context)});
+                 })
+                 .cost(passes_over_pairs(1))
+                 .lower(lower_crf<kernels::Viterbi>),
+             [](const KernelContext& k, const auto& machine) { crf_decoding_kernel(k, machine); })
+      .trait(portable("crf.h", "crf_decoding_kernel(k, machine)"));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "lodc/operators/structured/ctc.h"
 
-#include "lodc/operators/kernels/alignment.h"
 #include "lodc/operators/op_support.h"
+#include "lodc/operators/portable/ctc.h"
 
 namespace lodc {
 namespace {
@@ -39,73 +39,37 @@ Type checked_loss_type(InferShapeContext& context) {
   return one_for_each_pair(context, "Logits", "Label", logits.dtype);
 }
 
-/// Calls `body(s, sequence, row)`, where `row` is the sequence's own place in a table with an entry for each state.
-template <class T, class Body>
-void each_ctc_sequence(const KernelContext& k, const Machine<T>& machine, const Body& body) {
-  const auto frames = k.input(0).offsets();
-  const auto lengths = k.input(1).offsets();
-  const int64_t classes = k.input(0).dim(1);
-  const int64_t blank = k.attr<int64_t>("blank");
-  const T* logits = k.input(0).data<T>();
-  const auto run = [&]<class Label>(std::span<const Label> labels) {
-    const auto bad =
-        std::ranges::find_if(labels, [&](Label c) { return c == blank || !kernels::in_range(c, classes); });
-    if (bad != labels.end()) {
-      fail("Label[{}] is {}, but must be one of {} classes, and not the blank, {}", bad - labels.begin(), *bad, classes,
-           blank);
-    }
-    constexpr int64_t work_of_a_label = 500;
-    const int64_t work = frames.back() * (classes + work_of_a_label * lengths.back() / std::ssize(lengths));
-    for_each_sequence(machine, frames, work, [&](int64_t s) {
-      const kernels::CtcSequence<T, Label> sequence{
-          machine.rows, logits + frames[s] * classes, frames[s + 1] - frames[s],
-          classes,      labels.data() + lengths[s],   lengths[s + 1] - lengths[s],
-          blank};
-      body(s, sequence, k.scratch<double>() + 2 * lengths[s] + s);
-    });
-  };
-  k.input(1).dtype() == i32 ? run(k.input(1).values<int32_t>()) : run(k.input(1).values<int64_t>());
-}
-
 Dim total_states(const OpView& op) { return op.input("Label").dim(0) * 2 + op.input("Label").level().groups(); }
-
-template <class T>
-void ctc_loss_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const bool zero_infinity = k.attr<bool>("zero_infinity");
-  T* rows = reinterpret_cast<T*>(k.scratch<double>() + k.size(0));
-  T* out = k.output(0).data<T>();
-  each_ctc_sequence(k, machine, [&](int64_t s, const auto& sequence, double* alpha) {
-    const double total = sequence.log_likelihood(rows + s * sequence.classes, alpha);
-    out[s] = zero_infinity && total == kernels::impossible<double> ? 0 : static_cast<T>(0 - total);
-  });
-}
 
 OpSchema ctc_loss_op() {
   return with_float_kernels(
-      ctc_schema("warpctc",
-                 "The CTC loss: the negative log-likelihood of each sequence of labels, over all alignments.")
-          .example("x = [([0, 0], [0, 0]), ([0, 0])]; y = i64[(1), ()]; warpctc(x, y) -> [[0.287682], [0.693147]]")
-          .output("Loss",
-                  "[sequences, 1], with the outer levels. It is 0 for no frames and no labels. Labels that cannot be "
-                  "aligned, as with too few frames, give inf and a gradient of 0.")
-          .attr("zero_infinity", false, "Give 0 in place of inf.")
-          .infer([](InferShapeContext& context) { context.set_output("Loss", checked_loss_type(context)); })
-          .gradient([](GradOpMaker& g) {
-            g.set_input_grad(
-                "Logits",
-                append_op(
-                    "warpctc_grad",
-                    {{"Logits", g.input("Logits")}, {"Label", g.input("Label")}, {"LossGrad", g.output_grad("Loss")}},
-                    {{"blank", g.attr<int64_t>("blank")}, {"norm_by_times", g.attr<bool>("norm_by_times")}}));
-          })
-          .first_order_only()
-          .lower([](Lowering& lowering) {
-            const Type& logits = lowering.input("Logits");
-            lowering.sizes = {total_states(lowering)};
-            lowering.scratch_bytes =
-                total_states(lowering) * sizeof(double) + logits.with_rows(logits.level().groups()).bytes();
-          }),
-      [](const KernelContext& k, const auto& machine) { ctc_loss_kernel(k, machine); });
+             ctc_schema("warpctc",
+                        "The CTC loss: the negative log-likelihood of each sequence of labels, over all alignments.")
+                 .example(
+                     "x = [([0, 0], [0, 0]), ([0, 0])]; y = i64[(1), ()]; warpctc(x, y) -> [[0.287682], [0.693147]]")
+                 .output("Loss",
+                         "[sequences, 1], with the outer levels. It is 0 for no frames and no labels. Labels that "
+                         "cannot be "
+                         "aligned, as with too few frames, give inf and a gradient of 0.")
+                 .attr("zero_infinity", false, "Give 0 in place of inf.")
+                 .infer([](InferShapeContext& context) { context.set_output("Loss", checked_loss_type(context)); })
+                 .gradient([](GradOpMaker& g) {
+                   g.set_input_grad("Logits", append_op("warpctc_grad",
+                                                        {{"Logits", g.input("Logits")},
+                                                         {"Label", g.input("Label")},
+                                                         {"LossGrad", g.output_grad("Loss")}},
+                                                        {{"blank", g.attr<int64_t>("blank")},
+                                                         {"norm_by_times", g.attr<bool>("norm_by_times")}}));
+                 })
+                 .first_order_only()
+                 .lower([](Lowering& lowering) {
+                   const Type& logits = lowering.input("Logits");
+                   lowering.sizes = {total_states(lowering)};
+                   lowering.scratch_bytes =
+                       total_states(lowering) * sizeof(double) + logits.with_rows(logits.level().groups()).bytes();
+                 }),
+             [](const KernelContext& k, const auto& machine) { ctc_loss_kernel(k, machine); })
+      .trait(portable("ctc.h", "ctc_loss_kernel(k, machine)"));
 }
 
 void infer_gradient(InferShapeContext& context) {
@@ -120,39 +84,21 @@ void infer_gradient(InferShapeContext& context) {
   context.set_output("Occupancy", {f64, {cells.items()}, {cells}});
 }
 
-template <class T>
-void ctc_gradient_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const bool normalise = k.attr<bool>("norm_by_times");
-  const auto frames = k.input(0).offsets();
-  const auto cells = k.output(1).offsets();
-  const T* upstream = k.input(2).data<T>();
-  T* out = k.output(0).data<T>();
-  double* lattice = k.output(1).data<double>();
-  each_ctc_sequence(k, machine, [&](int64_t s, const auto& sequence, double* beta) {
-    if (sequence.frames == 0) return;
-    const T scale = normalise ? upstream[s] / static_cast<T>(sequence.frames) : upstream[s];
-    sequence.gradient(scale, lattice + cells[s], beta, out + frames[s] * sequence.classes);
-  });
-}
-
 OpSchema ctc_gradient_op() {
   return with_float_kernels(
-      ctc_schema("warpctc_grad", "The gradient of `warpctc`.")
-          .input("LossGrad", "", floats)
-          .output("LogitsGrad")
-          .output("Occupancy", "Working memory: for each sequence, a number for each frame and state.")
-          .final_gradient("warpctc")
-          .infer(infer_gradient)
-          .lower([](Lowering& lowering) { lowering.scratch_bytes = total_states(lowering) * sizeof(double); })
-          .measure([](const KernelContext& k) {
-            const auto frames = k.input(0).offsets();
-            const auto labels = k.input(1).offsets();
-            const auto cells = k.new_offsets();
-            for (size_t s = 0; s + 1 < cells.size(); ++s) {
-              cells[s + 1] = cells[s] + (frames[s + 1] - frames[s]) * (2 * (labels[s + 1] - labels[s]) + 1);
-            }
-          }),
-      [](const KernelContext& k, const auto& machine) { ctc_gradient_kernel(k, machine); });
+             ctc_schema("warpctc_grad", "The gradient of `warpctc`.")
+                 .input("LossGrad", "", floats)
+                 .output("LogitsGrad")
+                 .output("Occupancy", "Working memory: for each sequence, a number for each frame and state.")
+                 .final_gradient("warpctc")
+                 .infer(infer_gradient)
+                 .lower([](Lowering& lowering) { lowering.scratch_bytes = total_states(lowering) * sizeof(double); })
+                 .measure(measure_lattice),
+             [](const KernelContext& k, const auto& machine) { ctc_gradient_kernel(k, machine); })
+      .trait(portable("ctc.h", "ctc_gradient_kernel(k, machine)", "measure_lattice(k)")
+                 .with(&Exportable::longest, [](const OpView& op, const Exportable::Longest& longest) {
+                   return longest(op.input("Logits").level()) * (longest(op.input("Label").level()) * 2 + 1);
+                 }));
 }
 
 void expand_align(Expansion& e) {
@@ -179,47 +125,32 @@ OpSchema align_op() {
       .expand(expand_align);
 }
 
-template <class T>
-void edit_distance_kernel(const KernelContext& k, const Machine<T>& machine) {
-  const bool normalized = k.attr<bool>("normalized");
-  const auto from = k.input(0).offsets();
-  const auto to = k.input(1).offsets();
-  const T* hypotheses = k.input(0).data<T>();
-  const T* references = k.input(1).data<T>();
-  float* out = k.output(0).data<float>();
-  *k.output(1).data<int64_t>() = std::ssize(from) - 1;
-  constexpr int64_t work_of_a_cell = 10;
-  for_each_sequence(machine, from, from.back() * (to.back() / std::ssize(to)) * work_of_a_cell, [&](int64_t s) {
-    const int64_t length = to[s + 1] - to[s];
-    require(!normalized || length > 0, "reference {} is empty, so its distance cannot be normalised", s);
-    const int64_t edits = kernels::levenshtein(hypotheses + from[s], from[s + 1] - from[s], references + to[s], length,
-                                               k.scratch<int64_t>() + to[s]);
-    out[s] = static_cast<float>(edits) / static_cast<float>(normalized ? length : 1);
-  });
-}
-
 OpSchema edit_distance_op() {
   return with_kernels<int32_t, int64_t>(
-      OpSchema("edit_distance", "The fewest insertions, deletions and substitutions between each pair of sequences.")
-          .example("h = i64[(1, 2, 3), ()]; r = i64[(1, 3), (4, 5)]; edit_distance(h, r) -> [[1], [2]], i64[2]")
-          .input("Hyps", "[rows] or [rows, 1], with a LoD of any depth.", integers)
-          .input("Refs", "As many innermost sequences.", integers)
-          .output("Out", "f32[sequences, 1], with the outer levels of Hyps.")
-          .output("SequenceNum", "The number of sequences.")
-          .attr("normalized", false, "Divide by the length of the reference. The run fails if one is empty.")
-          .no_gradient("It works on integers.")
-          .infer([](InferShapeContext& context) {
-            require_column(context.input("Hyps"), "Hyps");
-            require_column(context.input("Refs"), "Refs");
-            InferShapeContext::require_same_dtype(context.input("Hyps"), context.input("Refs"));
-            context.set_output("Out", one_for_each_pair(context, "Hyps", "Refs", f32));
-            context.set_output("SequenceNum", {i64, {1}});
-          })
-          .cost([](const OpView& op, Cost& cost) {
-            cost.operations = op.input("Hyps").dim(0) * op.input("Refs").dim(0) / op.output("Out").dim(0);
-          })
-          .lower([](Lowering& lowering) { lowering.scratch_bytes = lowering.input("Refs").dim(0) * sizeof(int64_t); }),
-      [](const KernelContext& k, const auto& machine) { edit_distance_kernel(k, machine); });
+             OpSchema("edit_distance",
+                      "The fewest insertions, deletions and substitutions between each pair of sequences.")
+                 .example("h = i64[(1, 2, 3), ()]; r = i64[(1, 3), (4, 5)]; edit_distance(h, r) -> [[1], [2]], i64[2]")
+                 .input("Hyps", "[rows] or [rows, 1], with a LoD of any depth.", integers)
+                 .input("Refs", "As many innermost sequences.", integers)
+                 .output("Out", "f32[sequences, 1], with the outer levels of Hyps.")
+                 .output("SequenceNum", "The number of sequences.")
+                 .attr("normalized", false, "Divide by the length of the reference. The run fails if one is empty.")
+                 .no_gradient("It works on integers.")
+                 .infer([](InferShapeContext& context) {
+                   require_column(context.input("Hyps"), "Hyps");
+                   require_column(context.input("Refs"), "Refs");
+                   InferShapeContext::require_same_dtype(context.input("Hyps"), context.input("Refs"));
+                   context.set_output("Out", one_for_each_pair(context, "Hyps", "Refs", f32));
+                   context.set_output("SequenceNum", {i64, {1}});
+                 })
+                 .cost([](const OpView& op, Cost& cost) {
+                   cost.operations = op.input("Hyps").dim(0) * op.input("Refs").dim(0) / op.output("Out").dim(0);
+                 })
+                 .lower([](Lowering& lowering) {
+                   lowering.scratch_bytes = lowering.input("Refs").dim(0) * sizeof(int64_t);
+                 }),
+             [](const KernelContext& k, const auto& machine) { edit_distance_kernel(k, machine); })
+      .trait(portable("ctc.h", "edit_distance_kernel(k, machine)"));
 }
 
 }  // namespace

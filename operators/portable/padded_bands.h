@@ -3,32 +3,20 @@
 // Convolution pads the pixels for a band of rows of its result at a time, which then stay in cache. There is a copy for
 // each tap across, and for each step of the stride down, so that every tap reads one run of pixels for the whole band.
 
-#include "lodc/operators/nn/window_support.h"
+#include "lodc/operators/portable/patches.h"
 
 namespace lodc {
 
-/// For a call whose first input is the images.
+/// For a call whose first input is the images, and whose sizes and scratch memory are those of `lower_bands`.
 class PaddedBands {
  public:
-  /// Asks for room for each of `workers` threads to pad so many channels.
-  static void lower(Lowering& lowering, Dim channels, Dim workers) {
-    constexpr int64_t most_workers = 64;  // the room is settled before the thread count is
-    constexpr int64_t cached = 16 << 10;
-    constexpr int64_t fewest_places = 192;
-    const SlidingWindow window = window_of(lowering);
-    const Type& x = lowering.input("X");
-    const bool in_place = window.is_one_pixel() && window.places == Shape{x.dim(2), x.dim(3)};
-    const Dim width = max(window.places[1], 1);
-    const Dim copies = channels * phases(window) * window.size[1];
-    const Dim rows = min(window.places[0], max(cached / copies / width - halo(window), fewest_places / width + 2));
-    // An odd number of cache lines, so that the copies fall into different sets.
-    const Dim copy = in_place ? 0 : whole_vectors((rows + halo(window)) * width / 2) * 2 + kernels::max_lanes;
-    workers = in_place ? most_workers : min(workers, most_workers);
-    lowering.sizes = {window.before[0], window.before[1], window.places[0], window.places[1], channels, rows, copy,
-                      workers};
-    lowering.scratch_bytes =
-        whole_vectors(channels * window.taps()) * sizeof(int64_t) + workers * copies * copy * size_of(x.dtype);
+  template <class Count>
+  static Count whole_vectors(Count count) {
+    return (count + (kernels::max_lanes - 1)) / kernels::max_lanes * kernels::max_lanes;
   }
+  static int64_t phases(const SlidingWindow& window) { return std::min(window.strides[0], window.reach(0)); }
+  /// How many more rows than places a copy has.
+  static int64_t halo(const SlidingWindow& window) { return (window.reach(0) - 1) / window.strides[0]; }
 
   PaddedBands(const KernelContext& k, const SlidingWindow& window)
       : k_(k),
@@ -39,8 +27,9 @@ class PaddedBands {
         taps_(k.scratch<int64_t>()),
         depth_(k.size(channels_size) * window.taps()) {
     for (int64_t tap = 0; tap < std::min(depth_, window.taps()); ++tap) {
-      const auto down = std::div(tap / window.size[1] * window.dilations[0], window.strides[0]);
-      taps_[tap] = (down.rem * window.size[1] + tap % window.size[1]) * copy_ + down.quot * k.size(columns_size);
+      const int64_t down = tap / window.size[1] * window.dilations[0];
+      taps_[tap] = (down % window.strides[0] * window.size[1] + tap % window.size[1]) * copy_ +
+                   down / window.strides[0] * k.size(columns_size);
     }
     for (int64_t tap = window.taps(); tap < depth_; ++tap) taps_[tap] = taps_[tap - window.taps()] + channel_;
   }
@@ -79,14 +68,6 @@ class PaddedBands {
  private:
   /// After the two of `before`.
   enum Size { rows_size = 2, columns_size, channels_size, band_size, copy_size, workers_size };
-
-  template <class Count>
-  static Count whole_vectors(Count count) {
-    return (count + (kernels::max_lanes - 1)) / kernels::max_lanes * kernels::max_lanes;
-  }
-  static int64_t phases(const SlidingWindow& window) { return std::min(window.strides[0], window.reach(0)); }
-  /// How many more rows than places a copy has.
-  static int64_t halo(const SlidingWindow& window) { return (window.reach(0) - 1) / window.strides[0]; }
 
   int64_t line() const { return copy_ == 0 ? kernels::max_lanes : k_.size(columns_size); }
 
