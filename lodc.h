@@ -3,6 +3,7 @@
 // All that a user of lodc needs. Each header can also be included alone.
 
 // Building, running and saving programs.
+#include "lodc/formats/export.h"
 #include "lodc/formats/feeds.h"
 #include "lodc/formats/model.h"
 #include "lodc/formats/npz.h"
@@ -35,5 +36,6 @@
 #include "lodc/framework/schema/infer_shape_context.h"
 #include "lodc/framework/schema/lowering.h"
 #include "lodc/framework/schema/op_registry.h"
+#include "lodc/operators/exportable.h"
 #include "lodc/passes/backward/gradient_check.h"
 #include "lodc/passes/plugin.h"

@@ -10,7 +10,7 @@ endif()
 # The headers left out are internal, or include a library which users do not need.
 install(DIRECTORY ${LODC_LAYERS} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lodc
   FILES_MATCHING PATTERN "*.h" PATTERN "*-inl.h" EXCLUDE PATTERN "json_support.h" EXCLUDE
-  PATTERN paddle EXCLUDE PATTERN report EXCLUDE)
+  PATTERN export EXCLUDE PATTERN paddle EXCLUDE PATTERN report EXCLUDE)
 install(FILES lodc.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lodc)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 

@@ -63,6 +63,18 @@ function(lodc_embed_report_page header)
     "#include <string_view>\nconstexpr std::string_view report_page = R\"page(@page@)page\";\n")
 endfunction()
 
+# The headers that travel with exported models, as strings in a source of the library.
+function(lodc_embed_headers source)
+  file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+    formats/export/device/*.h operators/kernels/*.h operators/portable/*.h)
+  list(FILTER headers EXCLUDE REGEX "-inl\\.h$")
+  list(APPEND headers framework/base/arithmetic.h framework/base/random_bits.h framework/tensor/offsets.h)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake)
+  add_custom_command(OUTPUT ${source} DEPENDS ${headers} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${source} "-DHEADERS=${headers}" -P ${script})
+  target_sources(lodc PRIVATE ${source})
+endfunction()
+
 function(lodc_configure_library)
   # The layers sit at the top of the repository, and links give them their <lodc/...> paths.
   set(include_dir ${PROJECT_BINARY_DIR}/include)
@@ -82,6 +94,7 @@ function(lodc_configure_library)
   add_dependencies(lodc lodc_generated)
   target_sources(lodc PRIVATE ${generated}/program.pb.cc)
   lodc_embed_report_page(${generated}/report_page.h)
+  lodc_embed_headers(${generated}/embedded_headers.cc)
   target_include_directories(lodc SYSTEM PRIVATE ${generated})
 
   target_compile_features(lodc PUBLIC cxx_std_20)

@@ -53,5 +53,6 @@ if(LODC_BUILD_PYTHON)
 endif()
 
 include(${CMAKE_CURRENT_SOURCE_DIR}/end_to_end/tests.cmake)
+include(${CMAKE_CURRENT_SOURCE_DIR}/export/tests.cmake)
 include(${CMAKE_CURRENT_SOURCE_DIR}/random_programs/tests.cmake)
 include(${CMAKE_CURRENT_SOURCE_DIR}/fuzz/targets.cmake)

@@ -244,4 +244,15 @@ std::string convert(const Arguments& arguments) {
   return "";
 }
 
+std::string export_code(const Arguments& arguments) {
+  const Session session(arguments, Weights::required);
+  require(!session.wants_shapes || !arguments.shapes.empty(),
+          "{}: a rank in it depends on the sizes of its feeds; give them with --shape", arguments.model);
+  return to_string(export_model(arguments.output, session.program, session.scope,
+                                {.max = arguments.max,
+                                 .name = arguments.name,
+                                 .compile = session.compile_options(arguments),
+                                 .predict = {arguments.predict.begin(), arguments.predict.end()}}));
+}
+
 }  // namespace lodc::tools

@@ -37,6 +37,10 @@ struct Arguments {
   std::optional<bool> fold;
 
   std::vector<std::string> ops;
+
+  std::map<std::string, int64_t> max;
+  std::string name = "model";
+  std::vector<std::string> predict;
 };
 
 // Each returns what goes to standard output, so that a command that fails prints nothing there.
@@ -50,5 +54,6 @@ std::string ops(const Arguments& arguments);
 /// Whether `convert` writes a Paddle model to this path.
 bool names_paddle_model(const std::string& output);
 std::string convert(const Arguments& arguments);
+std::string export_code(const Arguments& arguments);
 
 }  // namespace lodc::tools

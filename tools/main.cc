@@ -16,17 +16,26 @@ CLI::Option* add_list(CLI::App& command, const char* name, std::vector<std::stri
   return command.add_option(name, values, help)->allow_extra_args(false);
 }
 
+int64_t parse_size(const std::string& text) {
+  int64_t size = 0;
+  const char* end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, size);
+  if (parsed.ec != std::errc() || parsed.ptr != end || size < 0)
+    throw CLI::ValidationError("'" + text + "' is not a size");
+  return size;
+}
+
+void add_bound(Arguments& arguments, const std::string& text) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos) throw CLI::ValidationError("expected NAME=N, such as words.rows=64");
+  arguments.max[text.substr(0, equals)] = parse_size(text.substr(equals + 1));
+}
+
 void add_shape(Arguments& arguments, const std::string& text) {
   const size_t equals = text.rfind('=');
   if (equals == std::string::npos) throw CLI::ValidationError("expected NAME=1,3,12,12");
   std::vector<int64_t>& dims = arguments.shapes[text.substr(0, equals)] = {};
-  for (const std::string& part : CLI::detail::split(text.substr(equals + 1), ',')) {
-    const char* end = part.data() + part.size();
-    const auto parsed = std::from_chars(part.data(), end, dims.emplace_back());
-    if (parsed.ec != std::errc() || parsed.ptr != end || dims.back() < 0) {
-      throw CLI::ValidationError("'" + part + "' is not a size");
-    }
-  }
+  for (const std::string& part : CLI::detail::split(text.substr(equals + 1), ',')) dims.push_back(parse_size(part));
 }
 
 std::vector<CLI::Option*> add_compile_flags(CLI::App& command, Arguments& arguments) {
@@ -77,6 +86,16 @@ class CommandLine {
     report.add_option("--feed", arguments_.feed, "A batch to take sizes from, and to profile");
     report.add_option("--threads", arguments_.threads, "By default, every core")->check(CLI::Range(1, 1024));
     add_compile_flags(report, arguments_);
+
+    CLI::App& exported =
+        add("export", "Write the model as C++ that needs no heap or library", lodc::tools::export_code);
+    exported.add_option("-o,--output", arguments_.output, "The folder")->required();
+    exported.add_option("--max", bounds_, "NAME=N: the most that an extent can be, or the longest sequence of a level")
+        ->each([this](const std::string& text) { add_bound(arguments_, text); });
+    exported.add_option("--name", arguments_.name, "Starts the name of each file, function and type")
+        ->capture_default_str();
+    add_list(exported, "--predict", arguments_.predict, "A variable for a second function, which does not train");
+    add_compile_flags(exported, arguments_);
 
     add("ops", "Print the op reference", lodc::tools::ops, false).add_option("OP", arguments_.ops, "Only these ops");
 
@@ -130,6 +149,7 @@ class CommandLine {
   CLI::App app_{"A compiler for ragged tensors", "lodc"};
   Arguments arguments_;
   std::vector<std::string> shapes_;
+  std::vector<std::string> bounds_;
   Action action_ = nullptr;
 };
 

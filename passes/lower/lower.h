@@ -44,6 +44,9 @@ struct Lifetime {
 /// By buffer. What a run returns or stores lives past the last call.
 std::vector<Lifetime> lifetimes(const Plan& plan);
 
+/// Where blocks of these sizes, none empty, go in the smallest arena that `plan_memory` can find for them.
+std::vector<int64_t> tightest_offsets(std::vector<Lifetime> lives, std::vector<int64_t> bytes);
+
 /// Makes each buffer of the arena start where the one before it ends.
 void stack_buffers(Plan& plan);
 

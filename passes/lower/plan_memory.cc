@@ -120,7 +120,7 @@ struct Layout {
 
 class Planner {
  public:
-  explicit Planner(const Plan& plan) : plan_(plan), lives_(lifetimes(plan)) {
+  explicit Planner(const Plan& plan) : plan_(&plan), lives_(lifetimes(plan)) {
     for (const Plan::Stage& stage : plan.stages)
       buffers_.insert(buffers_.end(), stage.buffers.begin(), stage.buffers.end());
     for (const double count : {32, 128, 16}) {
@@ -129,12 +129,31 @@ class Planner {
     }
   }
 
+  /// For buffers whose sizes are known.
+  Planner(std::vector<Lifetime> lives, Bytes bytes) : lives_(std::move(lives)), buffers_(bytes.size()) {
+    std::iota(buffers_.begin(), buffers_.end(), 0);
+    batches_.push_back(std::move(bytes));
+  }
+
+  Bytes lowest_offsets() const {
+    const Bytes& bytes = batches_.front();
+    const auto top = [&](const Bytes& offsets) {
+      int64_t highest = 0;
+      for (const int buffer : buffers_) highest = std::max(highest, offsets[buffer] + bytes[buffer]);
+      return highest;
+    };
+    std::vector<Bytes> tried{in_order_of_birth(bytes)};
+    for (const double span_power : span_powers) {
+      if (buffers_.size() <= most_buffers) tried.push_back(largest_first(bytes, span_power));
+    }
+    return *std::ranges::min_element(tried, {}, top);
+  }
+
   Layout best() const {
     Layout best = layout_at(in_order_of_birth(batches_.front()));
     constexpr double good_enough = 1.05;
-    constexpr size_t most_buffers = 1000;  // the other placements take quadratic time
     if (buffers_.size() > most_buffers) return best;
-    for (const double span_power : {0.0, 0.5, 2.0}) {
+    for (const double span_power : span_powers) {
       for (const Bytes& bytes : batches_) {
         if (best.waste <= good_enough) return best;
         Layout other = layout_at(largest_first(bytes, span_power));
@@ -145,8 +164,18 @@ class Planner {
   }
 
  private:
+  static constexpr size_t most_buffers = 1000;  // `largest_first` takes quadratic time
+  static constexpr std::array span_powers{0.0, 0.5, 2.0};
+
+  /// One more than the last call during which a buffer is live.
+  size_t calls() const {
+    int last = 0;
+    for (const int buffer : buffers_) last = std::max({last, lives_[buffer].first, lives_[buffer].last});
+    return last + 1;
+  }
+
   int64_t peak_of_live_bytes(const Bytes& bytes) const {
-    std::vector<int64_t> live(plan_.calls.size() + 2);
+    std::vector<int64_t> live(calls() + 1);
     for (const int buffer : buffers_) {
       live[lives_[buffer].first] += bytes[buffer];
       live[lives_[buffer].last + 1] -= bytes[buffer];
@@ -157,8 +186,8 @@ class Planner {
 
   /// Offsets, as an allocator would give them.
   Bytes in_order_of_birth(const Bytes& bytes) const {
-    std::vector<std::vector<int>> born(plan_.calls.size() + 1);
-    std::vector<std::vector<int>> dying(plan_.calls.size() + 1);
+    std::vector<std::vector<int>> born(calls());
+    std::vector<std::vector<int>> dying(calls());
     for (const int buffer : buffers_) {
       born[lives_[buffer].first].push_back(buffer);
       dying[lives_[buffer].last].push_back(buffer);
@@ -199,7 +228,7 @@ class Planner {
     Layout layout{buffers_, std::vector<std::vector<int>>(offsets.size()), 0};
     // Stage by stage, because a buffer cannot lie above one whose size is not yet known.
     std::ranges::stable_sort(layout.order, {},
-                             [&](int buffer) { return std::pair(plan_.buffers[buffer].stage, offsets[buffer]); });
+                             [&](int buffer) { return std::pair(plan_->buffers[buffer].stage, offsets[buffer]); });
     Skyline skyline;
     for (const int buffer : layout.order) layout.below[buffer] = skyline.cover(buffer, lives_[buffer]);
     for (size_t batch = 0; batch < batches_.size(); ++batch) {
@@ -213,7 +242,7 @@ class Planner {
     return layout;
   }
 
-  const Plan& plan_;
+  const Plan* plan_ = nullptr;
   std::vector<Lifetime> lives_;
   /// Those of the arena.
   std::vector<int> buffers_;
@@ -222,6 +251,10 @@ class Planner {
 };
 
 }  // namespace
+
+std::vector<int64_t> tightest_offsets(std::vector<Lifetime> lives, std::vector<int64_t> bytes) {
+  return Planner(std::move(lives), std::move(bytes)).lowest_offsets();
+}
 
 void plan_memory(Plan& plan) {
   Layout layout = Planner(plan).best();

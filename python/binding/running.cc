@@ -337,6 +337,26 @@ void bind_files(nb::module_& module) {
       "path"_a, "program"_a, "scope"_a, "outputs"_a = nb::tuple(),
       "Writes a `.pdmodel` with its `.pdiparams`, or else a folder for Paddle 1.8.");
 
+  nb::class_<ExportReport>(module, "ExportReport", "The memory that an exported model needs, and its bounds.")
+      .def_ro("arena_bytes", &ExportReport::arena_bytes)
+      .def_ro("constant_bytes", &ExportReport::constant_bytes)
+      .def_ro("trained_bytes", &ExportReport::trained_bytes)
+      .def_ro("max", &ExportReport::max)
+      .def("__str__", [](const ExportReport& self) { return to_string(self); });
+  module.def(
+      "export_model",
+      [](const Path& folder, const Program& program, const Scope& scope, const Refs& fetch,
+         const std::map<std::string, int64_t>& max, const std::string& name, bool inference, const Refs& predict) {
+        const ExportOptions options{max,
+                                    name,
+                                    {.fetch = references(fetch), .inference = inference, .passes = plugin_passes()},
+                                    references(predict)};
+        return without_gil([&, copy = program] { return export_model(folder, copy, scope, options); });
+      },
+      "folder"_a, "program"_a, "scope"_a, "fetch"_a = nb::tuple(), nb::kw_only(), "max"_a = nb::dict(),
+      "name"_a = "model", "inference"_a = false, "predict"_a = nb::tuple(),
+      "Writes C++ that needs no heap or library. `max` bounds extents, and the sequences of levels, by name.");
+
   nb::class_<LoadReport>(module, "LoadReport")
       .def_ro("loaded", &LoadReport::loaded)
       .def_ro("missing", &LoadReport::missing)

@@ -11,6 +11,7 @@ from ._core import (
     Dim,
     DType,
     Executor,
+    ExportReport,
     Gradient,
     Initializer,
     Level,
@@ -30,6 +31,7 @@ from ._core import (
     append_backward,
     clip_by_global_norm,
     compile,
+    export_model,
     freeze,
     gradients,
     layers,
@@ -53,10 +55,10 @@ sys.modules[f"{__name__}.layers"] = layers
 sys.modules[f"{__name__}.schedules"] = schedules
 
 __all__ = [
-    "Adagrad", "Adam", "AdamW", "Batches", "DType", "Dim", "Error", "Executor", "Gradient", "Initializer", "Level",
-    "LoadReport", "Model", "Momentum", "NonFiniteGradient", "Optimizer", "ParamAttr", "Plan", "Program", "Ragged",
-    "Results", "RmsProp", "Scope", "Sgd", "Type", "Var", "__version__", "append_backward", "boolean",
-    "clip_by_global_norm", "compile", "f32", "f64", "freeze", "gradients", "i32", "i64", "layers", "load_model",
-    "load_parameters", "load_plugin", "ops", "report", "save_checkpoint", "save_inference_model", "save_paddle_model",
-    "schedules",
+    "Adagrad", "Adam", "AdamW", "Batches", "DType", "Dim", "Error", "Executor", "ExportReport", "Gradient",
+    "Initializer", "Level", "LoadReport", "Model", "Momentum", "NonFiniteGradient", "Optimizer", "ParamAttr", "Plan",
+    "Program", "Ragged", "Results", "RmsProp", "Scope", "Sgd", "Type", "Var", "__version__", "append_backward",
+    "boolean", "clip_by_global_norm", "compile", "export_model", "f32", "f64", "freeze", "gradients", "i32", "i64",
+    "layers", "load_model", "load_parameters", "load_plugin", "ops", "report", "save_checkpoint",
+    "save_inference_model", "save_paddle_model", "schedules",
 ]  # fmt: skip

@@ -1,56 +1,10 @@
-#include <lodc/operators/builtin_ops.h>
-
 #include <set>
 #include <sstream>
 
-#include "support/testing.h"
+#include "support/op_examples.h"
 
 namespace lodc::test {
 namespace {
-
-std::vector<OpSchema> builtin_schemas() {
-  std::vector<OpSchema> schemas;
-  for (const OpFamily& family : builtin_op_families()) std::ranges::move(family.schemas(), std::back_inserter(schemas));
-  return schemas;
-}
-
-/// Splits at each `separator` that is outside all brackets.
-std::vector<std::string> split_outside_brackets(std::string_view text, std::string_view separator) {
-  std::vector<std::string> parts{""};
-  for (int depth = 0; !text.empty(); text.remove_prefix(1)) {
-    if (depth == 0 && text.starts_with(separator)) {
-      parts.emplace_back();
-      text.remove_prefix(separator.size() - 1);
-      continue;
-    }
-    depth += static_cast<int>(std::ranges::count(std::string_view("([{"), text.front()) -
-                              std::ranges::count(std::string_view(")]}"), text.front()));
-    parts.back() += text.front();
-  }
-  return parts;
-}
-
-struct Example {
-  Program program;
-  TensorMap feeds;
-  std::vector<std::string> results;
-
-  explicit Example(const std::string& example) {
-    std::vector<std::string> statements = split_outside_brackets(example, "; ");
-    const std::vector<std::string> call = split_outside_brackets(statements.back(), " -> ");
-    statements.pop_back();
-    std::string text;
-    for (const std::string& statement : statements) {
-      const std::vector<std::string> sides = split_outside_brackets(statement, " = ");
-      const LoDTensor& feed = feeds[sides.at(0)] = parse_tensor(sides.at(1));
-      text += fmt::format("feed {}: {}\n", sides[0], exact_type(feed, sides[0]));
-    }
-    results = split_outside_brackets(call.at(1), ", ");
-    std::vector<std::string> names;
-    while (names.size() < results.size()) names.push_back(fmt::format("result{}", names.size()));
-    program = parse_program(fmt::format("{0}{1} = {2}\nreturn {1}", text, fmt::join(names, ", "), call.at(0)));
-  }
-};
 
 TEST_CASE("every op has docs, and a gradient or a reason to have none") {
   for (const OpSchema& schema : builtin_schemas()) {
