@@ -52,7 +52,8 @@ case ${1:-} in
     install "${packages[@]}"
     python_tools auditwheel patchelf
     rm -rf build/wheel
-    build/venv/bin/pip wheel --no-deps --wheel-dir build/wheel .
+    # A copy of libmpi inside the wheel would not work with the mpirun of the machine that installs it.
+    build/venv/bin/pip wheel --no-deps --config-settings cmake.define.LODC_MPI=OFF --wheel-dir build/wheel .
     PATH=$PWD/build/venv/bin:$PATH auditwheel repair --wheel-dir build/dist build/wheel/*.whl
     ;;
   packages)

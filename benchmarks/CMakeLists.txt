@@ -5,6 +5,13 @@ lodc_add_program(lodc-bench cells.cc main.cc measure.cc memory.cc timing.cc work
 target_link_libraries(lodc-bench PRIVATE
   CLI11::CLI11 hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+if(TARGET lodc_mpi)
+  target_sources(lodc-bench PRIVATE across_ranks.cc)
+  target_link_libraries(lodc-bench PRIVATE lodc::mpi)
+  target_compile_definitions(lodc-bench PRIVATE LODC_BENCH_MPI)
+  lodc_add_program(lodc-link link.cc)
+  target_link_libraries(lodc-link PRIVATE MPI::MPI_CXX)
+endif()
 
 # These need glibc, and the second x86-64, so only `benchmarks/run` builds them.
 foreach(name heap-counter hide-avx512)

@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "across_ranks.h"
 #include "measure.h"
 
 int main(int argc, char** argv) try {
@@ -20,11 +21,23 @@ int main(int argc, char** argv) try {
   app.add_flag("--profile", settings.profile, "Then print the time of each call to standard error");
   app.add_option("--losses", settings.losses, "Print the losses of this many training steps instead of timing");
   app.add_flag("--memory", settings.memory, "Print the use of memory instead of timing");
+  CLI::Option* mpi = app.add_flag("--mpi", settings.mpi, "Under mpirun: deal the batches out, and time all of them");
+  for (const char* other : {"--servers", "--avx2", "--seconds", "--weights", "--save", "--memory"})
+    mpi->excludes(other);
+  app.add_flag("--whole-batches", settings.whole_batches, "Give each rank a batch as it is, however many its tokens")
+      ->needs(mpi);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
+#ifdef LODC_BENCH_MPI
+  if (settings.mpi) {
+    std::cout << bench::measure_across_ranks(settings);
+    return 0;
+  }
+#endif
+  lodc::require(!settings.mpi, "this lodc was built without MPI");
   std::cout << bench::measure(settings) << '\n';
   return 0;
 } catch (const std::exception& error) {

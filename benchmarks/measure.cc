@@ -30,20 +30,6 @@ lodc::LoDTensor feed_from(const Json& batch, const lodc::VarDesc& feed) {
   return builder.tensor();
 }
 
-std::vector<lodc::TensorMap> read_batches(const std::string& path, const lodc::Program& program) {
-  std::vector<lodc::TensorMap> batches;
-  std::istringstream lines(lodc::read_file(path));
-  for (std::string line; std::getline(lines, line);) {
-    if (line.find('[') == std::string::npos) continue;
-    const Json batch = Json::parse(line);
-    lodc::TensorMap& feeds = batches.emplace_back();
-    for (const lodc::VarId id : program.arguments(lodc::VarKind::feed))
-      feeds[program.var(id).name] = feed_from(batch, program.var(id));
-  }
-  lodc::require(!batches.empty(), "{} has no batches", path);
-  return batches;
-}
-
 void limit_to_avx2() {
   constexpr int64_t newer = HWY_AVX2 - 1;  // better targets have lower bits
   const int64_t supported = hwy::SupportedTargets();
@@ -52,6 +38,24 @@ void limit_to_avx2() {
 }
 
 }  // namespace
+
+std::vector<lodc::TensorMap> read_batches(const std::string& path, const lodc::Program& program, int joined) {
+  std::vector<lodc::TensorMap> batches;
+  std::istringstream lines(lodc::read_file(path));
+  Json batch = Json::array();
+  int count = 0;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find('[') == std::string::npos) continue;
+    for (Json& document : Json::parse(line)) batch.push_back(std::move(document));
+    if (++count % joined != 0) continue;
+    lodc::TensorMap& feeds = batches.emplace_back();
+    for (const lodc::VarId id : program.arguments(lodc::VarKind::feed))
+      feeds[program.var(id).name] = feed_from(batch, program.var(id));
+    batch.clear();
+  }
+  lodc::require(count > 0, "{} has no batches", path);
+  return batches;
+}
 
 std::string measure(const Settings& settings) {
   const bool training = settings.mode == "train";

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <lodc/framework/ir/program.h>
+#include <lodc/framework/tensor/lod_tensor.h>
+
 #include <string>
 
 namespace bench {
@@ -19,7 +22,12 @@ struct Settings {
   int losses = 0;
   bool profile = false;
   bool memory = false;
+  bool mpi = false;
+  bool whole_batches = false;
 };
+
+/// The program's feeds for each `joined` batches of the file.
+std::vector<lodc::TensorMap> read_batches(const std::string& path, const lodc::Program& program, int joined = 1);
 
 /// Runs one cell of the benchmark, and returns its line of JSON.
 std::string measure(const Settings& settings);

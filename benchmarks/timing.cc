@@ -18,13 +18,17 @@ Timing time_passes(lodc::Executor& executor, const std::vector<lodc::TensorMap>&
   const auto begin = Clock::now();
   while (std::ssize(passes) < settings.passes || milliseconds_since(begin) < settings.seconds * 1000)
     passes.push_back(one_pass(executor, batches));
+  return timing_of(passes);
+}
+
+}  // namespace
+
+Timing timing_of(std::vector<double> passes) {
   std::ranges::sort(passes);
   const size_t count = passes.size();
   return {std::midpoint(passes[(count - 1) / 2], passes[count / 2]),
           std::reduce(passes.begin(), passes.end()) / static_cast<double>(count)};
 }
-
-}  // namespace
 
 Timing time_batches(const std::shared_ptr<const lodc::Plan>& plan, lodc::Scope& scope,
                     const std::vector<lodc::TensorMap>& batches, const Settings& settings) {

@@ -22,6 +22,8 @@ struct Timing {
   double mean;
 };
 
+Timing timing_of(std::vector<double> passes);
+
 /// With several servers, each has an Executor and a thread, and the figures are those of their joint throughput.
 Timing time_batches(const std::shared_ptr<const lodc::Plan>& plan, lodc::Scope& scope,
                     const std::vector<lodc::TensorMap>& batches, const Settings& settings);

@@ -1,3 +1,16 @@
 include(CMakeFindDependencyMacro)
 find_dependency(fmt 9)
 include(${CMAKE_CURRENT_LIST_DIR}/lodcTargets.cmake)
+
+# lodc::mpi links MPI itself, so its users need none of MPI's headers.
+set(lodc_mpi_FOUND FALSE)
+if(EXISTS ${CMAKE_CURRENT_LIST_DIR}/lodcMpiTargets.cmake)
+  include(${CMAKE_CURRENT_LIST_DIR}/lodcMpiTargets.cmake)
+  set(lodc_mpi_FOUND TRUE)
+endif()
+foreach(lodc_component IN LISTS lodc_FIND_COMPONENTS)
+  if(lodc_FIND_REQUIRED_${lodc_component} AND NOT lodc_${lodc_component}_FOUND)
+    set(lodc_FOUND FALSE)
+    set(lodc_NOT_FOUND_MESSAGE "this lodc was built without the component ${lodc_component}")
+  endif()
+endforeach()

@@ -8,3 +8,8 @@ foreach(source IN LISTS examples)
   lodc_add_program(${example} ${source})
   target_link_libraries(${example} PRIVATE lodc_example_support)
 endforeach()
+
+if(TARGET lodc_mpi)
+  lodc_add_program(mpi_tagger mpi/tagger.cc)
+  target_link_libraries(mpi_tagger PRIVATE lodc_example_support lodc::mpi)
+endif()

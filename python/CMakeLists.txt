@@ -27,6 +27,16 @@ add_custom_command(OUTPUT ${package}/ops.pyi DEPENDS lodc_python lodc ${modules}
     ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/binding/write_stubs.py ${package} VERBATIM)
 add_custom_target(lodc_python_package ALL DEPENDS ${package}/ops.pyi lodc_command)
 
+# A module of its own, so that the rest of the package loads where MPI is missing.
+if(TARGET lodc_mpi)
+  nanobind_add_module(lodc_python_mpi NB_SUPPRESS_WARNINGS mpi_binding/module.cc)
+  set_target_properties(lodc_python_mpi PROPERTIES
+    OUTPUT_NAME _mpi LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib)
+  target_link_libraries(lodc_python_mpi PRIVATE lodc::mpi)
+  lodc_target_defaults(lodc_python_mpi)
+  add_dependencies(lodc_python_package lodc_python_mpi)
+endif()
+
 if(SKBUILD)
   # A wheel cannot hold links, so the library has just the name by which a plugin asks for it.
   get_target_property(soversion lodc SOVERSION)
@@ -37,4 +47,9 @@ if(SKBUILD)
   install(TARGETS lodc_command DESTINATION lodc/bin)
   install(FILES ${package}/ops.pyi DESTINATION lodc)
   install(DIRECTORY ${package}/_core DESTINATION lodc)
+  if(TARGET lodc_mpi)
+    set_property(TARGET lodc_mpi PROPERTY VERSION ${soversion})
+    install(TARGETS lodc_python_mpi DESTINATION lodc)
+    install(TARGETS lodc_mpi LIBRARY DESTINATION lodc/lib NAMELINK_SKIP)
+  endif()
 endif()

@@ -42,6 +42,31 @@ std::string_view name_of(nb::handle key) {
   return nb::cast<std::string_view>(key);
 }
 
+ReadFeeds read_feeds(const Plan& plan, const std::optional<nb::dict>& mapping, const nb::dict& named) {
+  const size_t count = (mapping ? mapping->size() : 0) + named.size();
+  ReadFeeds read;
+  read.lenders.reserve(3 * count);
+  read.tensors.reserve(count);
+  read.feeds.reserve(count);
+  const auto add_all = [&](const nb::dict& given) {
+    for (const auto [key, value] : given) {
+      require(read.tensors.size() < count, "the feeds changed while they were read");
+      const std::string_view name = name_of(key);
+      read.lenders.push_back(nb::borrow(key));
+      const auto wanted = std::ranges::find(plan.feeds, name, &Plan::Feed::name);
+      // The Executor skips a feed that this plan does not need, and refuses an unknown one.
+      read.tensors.push_back(
+          wanted == plan.feeds.end()
+              ? LoDTensor()
+              : named_feed(name, value, plan.program.var(plan.values[wanted->value].var).type, read.lenders));
+      read.feeds.emplace_back(name, read.tensors.back());
+    }
+  };
+  if (mapping) add_all(*mapping);
+  add_all(named);
+  return read;
+}
+
 /// Looks for Ctrl-C now and then, during a run without the GIL. Python's handler runs only once the run has let go of
 /// the Scope, so that it may save a checkpoint.
 class InterruptWatch {
@@ -83,32 +108,9 @@ class PythonExecutor {
   }
 
   Results run(const std::optional<nb::dict>& mapping, const nb::kwargs& named) {
-    const Plan& plan = executor_->plan();
-    const size_t count = (mapping ? mapping->size() : 0) + named.size();
-    Lenders lenders;
-    std::vector<LoDTensor> tensors;
-    std::vector<Feed> feeds;
-    lenders.reserve(3 * count);
-    tensors.reserve(count);
-    feeds.reserve(count);
-    const auto add_all = [&](const nb::dict& given) {
-      for (const auto [key, value] : given) {
-        require(tensors.size() < count, "the feeds changed while they were read");
-        const std::string_view name = name_of(key);
-        lenders.push_back(nb::borrow(key));
-        const auto wanted = std::ranges::find(plan.feeds, name, &Plan::Feed::name);
-        // The Executor skips a feed that this plan does not need, and refuses an unknown one.
-        tensors.push_back(
-            wanted == plan.feeds.end()
-                ? LoDTensor()
-                : named_feed(name, value, plan.program.var(plan.values[wanted->value].var).type, lenders));
-        feeds.emplace_back(name, tensors.back());
-      }
-    };
-    if (mapping) add_all(*mapping);
-    add_all(named);
+    const ReadFeeds read = read_feeds(executor_->plan(), mapping, named);
     for (;;) {
-      if (std::optional<Results> results = without_gil([&] { return attempt(feeds); })) return *std::move(results);
+      if (std::optional<Results> results = without_gil([&] { return attempt(read.feeds); })) return *std::move(results);
       PyErr_SetInterrupt();
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     }
@@ -270,6 +272,19 @@ void bind_executor(nb::module_& module) {
       "program"_a, "scope"_a.none() = nb::none(), "feeds"_a = nb::none(), nb::kw_only(), "fetch"_a = nb::tuple(),
       "inference"_a = false, "title"_a = "",
       "One self-contained HTML page: the graph, variables, cost and arena, and with `feeds` a profile.");
+
+  // For lodc.mpi, whose binding is a module of its own.
+  const nb::class_<ReadFeeds> feeds_class(module, "_Feeds");
+  module.def(
+      "_read_feeds",
+      [](const SharedPlan& plan, const std::optional<nb::dict>& mapping, const nb::dict& named) {
+        return read_feeds(*plan.plan, mapping, named);
+      },
+      "plan"_a, "mapping"_a.none(), "named"_a);
+  const nb::class_<CompileOptions> options_class(module, "_CompileOptions");
+  module.def("_compile_options", [](const Refs& fetch, bool inference, bool optimize, bool check_finite) {
+    return CompileOptions{references(fetch), inference, optimize, check_finite, plugin_passes()};
+  });
 
   module.def("_convert", [](nb::handle value, const Var& feed) {
     Lenders lenders;

@@ -49,6 +49,16 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 /// The arrays that some tensors are views of.
 using Lenders = std::vector<nb::object>;
 
+/// The feeds of one run. They point into `tensors`, so it can be moved but not copied.
+struct ReadFeeds {
+  ReadFeeds() = default;
+  ReadFeeds(ReadFeeds&&) = default;
+
+  Lenders lenders;
+  std::vector<LoDTensor> tensors;
+  std::vector<Feed> feeds;
+};
+
 /// A dense array, which is not copied if lodc can read it where it is.
 LoDTensor array_from(nb::handle array, Lenders& lenders);
 /// Anything that can be fed as `type`.

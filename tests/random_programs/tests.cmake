@@ -1,10 +1,15 @@
 # Random programs. For other seeds, run `lodc_random_programs FIRST COUNT`.
 
 file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cc)
+list(FILTER sources EXCLUDE REGEX "/main.cc$")
 lodc_join_sources(sources)
-lodc_add_program(lodc_random_programs ${sources})
-target_include_directories(lodc_random_programs PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_options(lodc_random_programs PRIVATE -O0)
+add_library(lodc_random_generator STATIC ${sources})
+target_include_directories(lodc_random_generator PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(lodc_random_generator PUBLIC lodc::lodc)
+target_compile_options(lodc_random_generator PUBLIC -O0)
+lodc_target_defaults(lodc_random_generator)
+lodc_add_program(lodc_random_programs ${CMAKE_CURRENT_LIST_DIR}/main.cc)
+target_link_libraries(lodc_random_programs PRIVATE lodc_random_generator)
 foreach(first 0 100 200)
   add_test(NAME "random programs from ${first}" COMMAND lodc_random_programs ${first} 100)
 endforeach()
