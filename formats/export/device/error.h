@@ -131,6 +131,8 @@ void require(bool condition, const char* pattern, const Args&... args) {
 /// Runs an entry point, to which any failure comes back.
 [[gnu::noinline]] inline Status guarded(void (*entry)(const void*, void*), const void* inputs, void* outputs) {
   Failure::message.clear();
+  Failure::place = nullptr;
+  Failure::blame = Status::bad_shape;
   if (setjmp(Failure::entry) != 0) return Failure::status;
   if (inputs == nullptr || outputs == nullptr) refuse(Status::bad_argument, "the inputs or the outputs are null");
   entry(inputs, outputs);
