@@ -119,7 +119,10 @@ def objects(folder: Path, side: str, prefix: str, flags: str) -> str:
 
 def on_this_machine(folder: Path, side: str, level: str, wanted: list[int]) -> float:
     library = f"{side}{level}.so"
-    run(folder, f"gcc -shared {objects(folder, side, '', level + ' -fPIC -fno-semantic-interposition')} -lm -o {library}")
+    run(
+        folder,
+        f"gcc -shared {objects(folder, side, '', level + ' -fPIC -fno-semantic-interposition')} -lm -o {library}",
+    )
     tag = ctypes.CDLL(str(folder / library)).tag
     tag.restype = ctypes.POINTER(ctypes.c_int64)
     words = ctypes.c_void_p(WORDS.ctypes.data)
@@ -150,8 +153,8 @@ def measure(folder: Path, width: int, rows: dict[str, list[list[object]]]) -> No
     model = lodc.load_model(folder / "tagger.lodm")
     bounds = {"words.rows": TOKENS, "words.0.count": 1}
     command = f"{PROGRAMS}/lodc export tagger.lodm -o . --max " + " ".join(f"{k}={n}" for k, n in bounds.items())
-    peer = f"{sys.executable} -m emx_onnx_cgen compile peer.onnx peer.c --large-weight-threshold 0"
-    peer += " --fp32-accumulation-strategy simple"
+    peer = f"{sys.executable} -m emx_onnx_cgen compile peer.onnx peer.c --model-name peer"
+    peer += " --large-weight-threshold 0 --fp32-accumulation-strategy simple"
     exports = [
         best_seconds(lambda: lodc.export_model(folder, model.program, model.scope, max=bounds), 1, 3),
         best_seconds(lambda: run(folder, command), 1, 3),

@@ -360,13 +360,10 @@ void bind_files(nb::module_& module) {
       .def("__str__", [](const ExportReport& self) { return to_string(self); });
   module.def(
       "export_model",
-      [](const Path& folder, const Program& program, const Scope& scope, const Refs& fetch,
-         const std::map<std::string, int64_t>& max, const std::string& name, bool inference, const Refs& predict) {
-        const ExportOptions options{max,
-                                    name,
-                                    {.fetch = references(fetch), .inference = inference, .passes = plugin_passes()},
-                                    references(predict)};
-        return without_gil([&, copy = program] { return export_model(folder, copy, scope, options); });
+      [=](const Path& folder, const Program& program, const Scope& scope, const Refs& fetch,
+          const std::map<std::string, int64_t>& max, const std::string& name, bool inference, const Refs& predict) {
+        const CompileOptions options{.fetch = references(fetch), .inference = inference, .passes = plugin_passes()};
+        return export_model(folder, program, snapshot(scope), {max, name, options, references(predict)});
       },
       "folder"_a, "program"_a, "scope"_a, "fetch"_a = nb::tuple(), nb::kw_only(), "max"_a = nb::dict(),
       "name"_a = "model", "inference"_a = false, "predict"_a = nb::tuple(),

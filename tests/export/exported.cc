@@ -9,7 +9,7 @@ namespace lodc::test {
 namespace {
 
 #ifdef __SANITIZE_ADDRESS__
-constexpr const char* sanitizers = "-fsanitize=address,undefined -fno-sanitize-recover=all";
+constexpr const char* sanitizers = "-O0 -fsanitize=address,undefined -fno-sanitize-recover=all";
 #else
 constexpr const char* sanitizers = "";
 #endif
@@ -41,13 +41,13 @@ std::string shell(const std::string& command) {
   return output;
 }
 
-Exported::Exported(const Program& program, const Scope& scope, const ExportOptions& options)
+Exported::Exported(const Program& program, const Scope& scope, const ExportOptions& options, const char* flags)
     : report(export_model(folder.path(), program, scope, options)), plans_{compile(program, options.compile)} {
   if (!options.predict.empty()) plans_[1] = compile(program, {.fetch = options.predict, .inference = true});
   shell(fmt::format(
-      "cd '{}' && {} -std=c++20 -Wall -Wextra -Wpedantic -Werror -fno-exceptions -fno-rtti {} -fPIC -shared "
-      "model.cc -o model.so",
-      folder.path().string(), environment("LODC_EXPORT_CXX", LODC_CXX), sanitizers));
+      "cd '{}' && {} -std=c++20 -Wall -Wextra -Wpedantic -Werror -fno-exceptions -fno-rtti -fPIC -shared model.cc -o "
+      "model.so {}",
+      folder.path().string(), environment("LODC_EXPORT_CXX", fmt::format("{} {}", LODC_CXX, flags)), sanitizers));
   library_ = dlopen((folder / "model.so").c_str(), RTLD_NOW | RTLD_LOCAL);
   require(library_ != nullptr, "{}", library_ == nullptr ? dlerror() : "");  // NOLINT(concurrency-mt-unsafe)
 }

@@ -13,7 +13,7 @@ std::string shell(const std::string& command);
 /// A model that has been exported, built with only a compiler, and loaded.
 class Exported {
  public:
-  Exported(const Program& program, const Scope& scope, const ExportOptions& options);
+  Exported(const Program& program, const Scope& scope, const ExportOptions& options, const char* flags = "-O0");
   Exported(const Exported&) = delete;
   Exported& operator=(const Exported&) = delete;
   ~Exported();

@@ -78,7 +78,8 @@ TEST_CASE_METHOD(Net, "an exported training step lowers its loss as the executor
   Adam({.learning_rate = 0.03, .clip_norm = 5}).minimize(loss);
   Scope scope;
   scope.step = 9;
-  const Exported exported(program, scope, {.max = max, .compile = {.fetch = {loss}}, .predict = {path}});
+  // Optimised, since dropout's loop is one that GCC gets wrong if it can see the arena's addresses.
+  const Exported exported(program, scope, {.max = max, .compile = {.fetch = {loss}}, .predict = {path}}, "-O2");
   const TensorMap first = labelled(batches().back());
 
   const auto before = exported.trained();

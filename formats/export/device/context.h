@@ -34,7 +34,7 @@ class WorkList {
  public:
   /// Starts an op's lists afresh.
   static void provide(void* room, int64_t each) {
-    next_ = static_cast<int64_t*>(room);
+    next_ = elements<int64_t>(room);
     capacity_ = each;
     ++generation_;
   }

@@ -48,6 +48,19 @@ void parallel_for(int threads, int64_t count, int64_t, const Body& body) {
   parallel_ranges(threads, count, body);
 }
 
+/// An address as a pointer to elements. It hides the address from the optimiser: GCC 12 works out one place in the
+/// arena from another, by way of a null pointer, and then drops the loop as dead.
+template <class T>
+T* elements(void* address) {
+  asm("" : "+r"(address));
+  return static_cast<T*>(address);
+}
+
+template <class T>
+const T* elements(const void* address) {
+  return elements<T>(const_cast<void*>(address));
+}
+
 // The tables.
 
 template <class T>
@@ -93,7 +106,7 @@ struct Call {
 class NewOffsets {
  public:
   NewOffsets(void* room, int64_t most_sequences, int64_t sequences)
-      : offsets_(static_cast<int64_t*>(room)), most_(most_sequences) {
+      : offsets_(elements<int64_t>(room)), most_(most_sequences) {
     resize(sequences);
     std::fill_n(offsets_, size_, 0);
   }
@@ -155,7 +168,7 @@ class BasicOperand : public OperandShape {
 
   template <class T>
   Access<T>* data() const {
-    return static_cast<Access<T>*>(address());
+    return elements<T>(address());
   }
   template <class T>
   std::span<Access<T>> values() const {
@@ -215,7 +228,7 @@ class KernelContext {
   }
   template <class T>
   T* scratch() const {
-    return static_cast<T*>(call_.scratch);
+    return elements<T>(call_.scratch);
   }
 
   std::span<int64_t> new_offsets(int index = 0) const { return made_[index].offsets(); }

@@ -88,18 +88,8 @@ template <Opcode Code, class T>
   return kernels::apply_scalar<Code>(a, b, c);
 }
 
-template <class T>
-T* elements(void* address) {
-  return static_cast<T*>(address);
-}
-
-template <class T>
-const T* elements(const void* address) {
-  return static_cast<const T*>(address);
-}
-
 inline void copy_bytes(const void* from, int64_t bytes, void* to) {
-  std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
+  std::copy_n(elements<std::byte>(from), bytes, elements<std::byte>(to));
 }
 
 }  // namespace lodc
