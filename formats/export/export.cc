@@ -188,8 +188,9 @@ constexpr const char* source_text = R"({mark} Do not edit it. */
 #define LODC_MOST_AXES {axes}
 #define LODC_MOST_LEVELS {levels}
 #define LODC_USES_TILES {tiles}
-// A namespace of its own, so that it links beside other models and beside lodc.
-#define lodc {name}_lodc
+// A namespace of its own, so that it shares nothing with lodc or another model, even one of the same name that is
+// loaded from another library.
+#define lodc {name}_{digest:08x}
 
 {includes}
 // Define this to place the arena, as with __attribute__((section(".dtcm"))).
@@ -248,8 +249,9 @@ Files assemble_files(const std::string& name, const Unit& unit, const EntryPoint
   files[name + ".cc"] = fmt::format(
       fmt::runtime(source_text), fmt::arg("mark", export_mark), fmt::arg("name", name), fmt::arg("NAME", upper),
       fmt::arg("axes", unit.most_axes), fmt::arg("levels", unit.most_levels), fmt::arg("tiles", unit.uses_tiles),
-      fmt::arg("includes", includes), fmt::arg("variables", unit.variables), fmt::arg("tensors", unit.tensors),
-      fmt::arg("code", unit.code), fmt::arg("definitions", interface.definition));
+      fmt::arg("includes", includes), fmt::arg("digest", stable_hash(unit.weights + unit.tensors + unit.code) >> 32),
+      fmt::arg("variables", unit.variables), fmt::arg("tensors", unit.tensors), fmt::arg("code", unit.code),
+      fmt::arg("definitions", interface.definition));
   files[name + "_weights.h"] = fmt::format("{} Only {}.cc includes it. */\n{}", export_mark, name, unit.weights);
   for (const auto& [path, text] : unit.sources.files()) files[fmt::format("{}_kernels/{}", name, path)] = text;
   return files;
