@@ -60,6 +60,7 @@ OpSchema xavier_uniform_op() {
       .attr("gain", 1.0)
       .expand([](Expansion& e) {
         const auto& shape = e.attr<Shape>("shape");
+        check_limits({f32, shape});
         const Dims dims = constant_dims(shape);
         const int64_t fans = dims.size() < 2 ? 2 * dims.numel() : (dims[0] + dims[1]) * dims.numel(2);
         const double limit = e.attr<double>("gain") * std::sqrt(6.0 / static_cast<double>(std::max<int64_t>(fans, 1)));

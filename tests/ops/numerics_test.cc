@@ -215,6 +215,11 @@ double mean_of(const LoDTensor& tensor, double power) {
   return total / static_cast<double>(tensor.numel());
 }
 
+TEST_CASE("an initialiser refuses a shape that no tensor can have") {
+  for (const char* op : {"xavier_uniform", "uniform_random", "gaussian_random", "fill_constant"})
+    CHECK_FAILS(parse_program(fmt::format("y = {}(shape=[9223372036854775807, 5])", op)), "overflows");
+}
+
 TEST_CASE("initialisers have their distributions, and depend on the seed and name alone") {
   const auto first_values = [](uint64_t seed, bool with_others) {
     Program program;
