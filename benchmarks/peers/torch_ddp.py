@@ -36,7 +36,7 @@ def main() -> None:
     model = MODELS[case.name]("flat", case.embedding)
     loss: nn.Module = Loss(model)
     if args.ranks > 1:
-        loss = DistributedDataParallel(loss, gradient_as_bucket_view=True, broadcast_buffers=False)
+        loss = DistributedDataParallel(loss, gradient_as_bucket_view=True)
     dense = torch.optim.Adam([p for p in model.parameters() if p is not model.table.weight], fused=True)
     sparse = torch.optim.SGD([model.table.weight], lr=0.1)
 
