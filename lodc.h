@@ -24,6 +24,7 @@
 #include "lodc/operators/ops.h"
 #include "lodc/passes/compile.h"
 #include "lodc/passes/evaluate.h"
+#include "lodc/passes/quantize/quantize.h"
 #include "lodc/passes/training/optimizers.h"
 #include "lodc/passes/training/schedules.h"
 #include "lodc/passes/training/training_mode.h"

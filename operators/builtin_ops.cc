@@ -45,6 +45,7 @@ const std::vector<OpFamily>& builtin_op_families() {
       {"Chunks", chunk_ops},
       {"Optimiser updates", update_ops},
       {"Training support", training_ops},
+      {"Quantised weights", quantized_ops},
       {"Sub-blocks", call_ops},
       {"Made for the gradient of a max pool", sparse_matmul_ops},
       {"Made by packing weights", packing_ops},

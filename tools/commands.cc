@@ -77,6 +77,12 @@ void warm_up(Executor& executor, Scope& scope, const TensorMap& feeds, Profile& 
   profile.events.clear();
 }
 
+std::vector<int> output_ranks(const Program& program) {
+  std::vector<int> ranks;
+  for (const Output& output : program.default_outputs()) ranks.push_back(program.var(output.var).type.rank());
+  return ranks;
+}
+
 nlohmann::ordered_json type_as_json(const Type& type) {
   auto shape = nlohmann::ordered_json::array();
   for (const Dim dim : type.shape) dim.is_constant() ? shape.push_back(dim.value()) : shape.push_back(to_string(dim));
@@ -253,6 +259,37 @@ std::string export_code(const Arguments& arguments) {
                                  .name = arguments.name,
                                  .compile = session.compile_options(arguments),
                                  .predict = {arguments.predict.begin(), arguments.predict.end()}}));
+}
+
+std::string quantize(const Arguments& arguments) {
+  Arguments each = arguments;
+  for (const std::string& path : arguments.calibrate) {
+    each.feed = path;
+    refuse_to_replace_input(arguments.output, each);
+  }
+  Session session(arguments, Weights::required);
+  if (session.wants_shapes && arguments.shapes.empty()) {
+    // The model stays open to any size, unless that would change the rank of what these batches give.
+    each.feed = arguments.calibrate.front();
+    const std::vector<int> open = output_ranks(session.program);
+    session.load_feeds(each);
+    if (output_ranks(session.program) == open) {
+      session.load(arguments, Weights::required);
+    } else {
+      warn(fmt::format("a rank in {} depends on the sizes of its feeds, so the result takes only those of {}",
+                       arguments.model, each.feed));
+    }
+  }
+  std::vector<TensorMap> batches;
+  batches.reserve(arguments.calibrate.size());
+  for (const std::string& path : arguments.calibrate) batches.push_back(read_feeds(path, session.program));
+  initialize(session.program, session.scope);
+  const Quantized result = lodc::quantize(session.program, session.scope, batches,
+                                          {.fetch = {arguments.fetch.begin(), arguments.fetch.end()},
+                                           .keep = arguments.keep,
+                                           .threads = arguments.threads});
+  save_checkpoint(arguments.output, result.program, result.scope, session.files);
+  return to_string(result.report);
 }
 
 }  // namespace lodc::tools

@@ -33,6 +33,9 @@ struct Arguments {
   int threads = 0;
   bool check_finite = false;
 
+  std::vector<std::string> calibrate;
+  std::vector<std::string> keep;
+
   bool compiled = false;
   std::optional<bool> fold;
 
@@ -55,5 +58,6 @@ std::string ops(const Arguments& arguments);
 bool names_paddle_model(const std::string& output);
 std::string convert(const Arguments& arguments);
 std::string export_code(const Arguments& arguments);
+std::string quantize(const Arguments& arguments);
 
 }  // namespace lodc::tools

@@ -97,6 +97,15 @@ class CommandLine {
     add_list(exported, "--predict", arguments_.predict, "A variable for a second function, which does not train");
     add_compile_flags(exported, arguments_);
 
+    CLI::App& quantize =
+        add("quantize", "Save the model with int8 weights, and print the error", lodc::tools::quantize);
+    quantize.add_option("--calibrate", arguments_.calibrate, "Typical batches, each a file as for `run --feed`")
+        ->required();
+    quantize.add_option("-o,--output", arguments_.output, "The model to write")->required();
+    add_list(quantize, "--fetch", arguments_.fetch, "Make this an output");
+    add_list(quantize, "--keep", arguments_.keep, "A parameter to leave in f32");
+    quantize.add_option("--threads", arguments_.threads, "By default, every core")->check(CLI::Range(1, 1024));
+
     add("ops", "Print the op reference", lodc::tools::ops, false).add_option("OP", arguments_.ops, "Only these ops");
 
     CLI::App& convert = add("convert", "Write the model in another format", lodc::tools::convert);

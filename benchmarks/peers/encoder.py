@@ -1,6 +1,7 @@
 """The MiniLM example on the English Web Treebank's test sentences, against sentence-transformers and ONNX Runtime."""
 
 import argparse
+import functools
 import sys
 import time
 from collections.abc import Callable
@@ -28,16 +29,19 @@ def padded(batch: list[list[int]]) -> dict[str, np.ndarray]:
     return {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": np.zeros_like(ids)}
 
 
+def peer_model() -> str:
+    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
+def embed_with(session: ort.InferenceSession, feeds: dict[str, np.ndarray]) -> np.ndarray:
+    sums = np.einsum("btd,bt->bd", session.run(None, feeds)[0], feeds["attention_mask"].astype(np.float32))
+    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+
 def onnx_runtime() -> Callable[[dict[str, np.ndarray]], np.ndarray]:
     options = ort.SessionOptions()
     options.intra_op_num_threads = len(CORES)
-    session = ort.InferenceSession(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), options)
-
-    def embed(feeds: dict[str, np.ndarray]) -> np.ndarray:
-        sums = np.einsum("btd,bt->bd", session.run(None, feeds)[0], feeds["attention_mask"].astype(np.float32))
-        return sums / np.linalg.norm(sums, axis=1, keepdims=True)
-
-    return embed
+    return functools.partial(embed_with, ort.InferenceSession(peer_model(), options))
 
 
 def seconds_of(embed: Callable[[Any], np.ndarray], batches: list[Any]) -> float:

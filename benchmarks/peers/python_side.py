@@ -18,17 +18,27 @@ def nested(batch: w.Batch, feed: lodc.Var) -> list[Any]:
     return documents if len(feed.lod) == 2 else [document[0] for document in documents]
 
 
-@functools.lru_cache(maxsize=1)
-def job_for(case: w.Case) -> Job:
+def model_for(case: w.Case) -> lodc.Model:
     with tempfile.TemporaryDirectory() as folder:
         bench(case, "--save", f"{folder}/model.lodm", "--seconds", 0, "--passes", 1)
-        model = lodc.load_model(f"{folder}/model.lodm")
-    plan = lodc.compile(model.program, inference=case.mode != "train")
-    executor = lodc.Executor(plan, model.scope, threads=case.threads)
-    columns = ({feed.name: nested(batch, feed) for feed in model.program.feeds} for batch in w.batches(case))
-    # The peers' batches are made beforehand too.
-    batches = [next(iter(lodc.Batches(model.program, each, 1 << 30, shuffle=False))) for each in columns]
-    return Job(lambda feeds: executor.run(feeds)[0], batches)
+        return lodc.load_model(f"{folder}/model.lodm")
+
+
+def feeds_for(case: w.Case, program: lodc.Program) -> list[dict[str, Any]]:
+    """The peers' batches are made beforehand too."""
+    columns = ({feed.name: nested(batch, feed) for feed in program.feeds} for batch in w.batches(case))
+    return [next(iter(lodc.Batches(program, each, 1 << 30, shuffle=False))) for each in columns]
+
+
+def job_of(case: w.Case, program: lodc.Program, scope: lodc.Scope) -> Job:
+    executor = lodc.Executor(lodc.compile(program, inference=case.mode != "train"), scope, threads=case.threads)
+    return Job(lambda feeds: executor.run(feeds)[0], feeds_for(case, program))
+
+
+@functools.lru_cache(maxsize=1)
+def job_for(case: w.Case) -> Job:
+    model = model_for(case)
+    return job_of(case, model.program, model.scope)
 
 
 def milliseconds(case: w.Case, seconds: float) -> float:

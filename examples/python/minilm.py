@@ -56,9 +56,15 @@ class Encoder:
 
         self.tokenizer = AutoTokenizer.from_pretrained(model)
         self.longest = json.loads(file("sentence_bert_config.json").read_text())["max_seq_length"]
-        program, scope = build(json.loads(file("config.json").read_text())), lodc.Scope()
-        lodc.load_parameters(file("model.safetensors"), program, scope)
-        self.executor = lodc.Executor(lodc.compile(program), scope)
+        self.program, scope = build(json.loads(file("config.json").read_text())), lodc.Scope()
+        lodc.load_parameters(file("model.safetensors"), self.program, scope)
+        self.executor = lodc.Executor(lodc.compile(self.program), scope)
+
+    def quantize(self, sentences: Sequence[str]) -> lodc.QuantizeReport:
+        """From now on it runs in int8. The sentences should be typical of those to come."""
+        small = lodc.quantize(self.program, self.executor.scope, {"ids": self.tokenize(sentences)})
+        self.program, self.executor = small.program, lodc.Executor(lodc.compile(small.program), small.scope)
+        return small.report
 
     def tokenize(self, sentences: Sequence[str]) -> list[list[int]]:
         return self.tokenizer(list(sentences), truncation=True, max_length=self.longest)["input_ids"]
@@ -72,8 +78,12 @@ def main() -> None:
     examples = ["A man is playing a guitar.", "Someone makes music.", "The train leaves at nine, from platform four."]
     parser.add_argument("sentences", nargs="*", default=examples)
     parser.add_argument("--model", default=MODEL, help="a folder, or a name on Hugging Face")
+    parser.add_argument("--int8", action="store_true", help="quantise it first, on the same sentences")
     args = parser.parse_args()
-    vectors = Encoder(args.model).embed(args.sentences)
+    encoder = Encoder(args.model)
+    if args.int8:
+        print(encoder.quantize(args.sentences))
+    vectors = encoder.embed(args.sentences)
     for sentence, cosine in zip(args.sentences, vectors @ vectors[0]):
         print(f"{cosine:6.3f}  {sentence}")
 

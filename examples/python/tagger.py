@@ -14,6 +14,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="with en_ewt-ud-dev.conllu to train on, and en_ewt-ud-test.conllu")
     parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--int8", action="store_true", help="then quantise it, and score that too")
     args = parser.parse_args()
     train, test = (conllu.read(args.folder / f"en_ewt-ud-{part}.conllu") for part in ("dev", "test"))
 
@@ -49,6 +50,11 @@ def main() -> None:
 
     score = lodc.Executor(lodc.compile(program, [accuracy], inference=True), step.scope)
     print(f"test accuracy {score.run(columns(test))[accuracy].item():.2%}")
+
+    if args.int8:
+        small = lodc.quantize(program, step.scope, columns(train[::10]), [accuracy, path])
+        score = lodc.Executor(lodc.compile(small.program), small.scope)
+        print(f"{small.report}int8 test accuracy {score.run(columns(test))[0].item():.2%}")
 
 
 if __name__ == "__main__":

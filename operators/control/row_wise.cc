@@ -25,6 +25,7 @@ bool treats_rows_apart(const OpView& op, Dim rows) {
   }
   if (type == "matmul") return op.input("X").rank() > 2 || (!op.attr<bool>("transpose_X") && !has_rows("Y"));
   if (type == "packed_matmul") return !op.attr<bool>("transpose_X") && !has_rows("Y");
+  if (type == "quantized_matmul" || type == "take_quantized_rows") return true;  // their weights have constant shapes
   if (type == "take_rows") return !has_rows("X");
   if (type == "checked_index") return op.attr<Dim>("step") == 0 && op.attr<Dim>("limit").is_constant();
   if (type == "softmax" || type == "log_softmax") return op.input("X").rank() > 1;

@@ -152,12 +152,15 @@ OpSchema assign_op() {
   return pointwise(OpSchema("assign", "A copy of X. Named after a parameter, it updates that parameter.")
                        .example("x = i64[(1), (2, 3)]; assign(x) -> i64[(1), (2, 3)]")
                        .onnx("Identity")
-                       .input("X")
+                       .input("X", "", {.types = storable_types})
                        .output("Out")
                        .in_place("X", "Out")
                        .infer(same_type)
                        .gradient([](GradOpMaker& g) { g.set_input_grad("X", g.output_grad("Out")); }),
-                   first_input);
+                   first_input)
+      .kernel(i8, [](const KernelContext& k) {
+        std::ranges::copy(k.input(0).values<int8_t>(), k.output(0).data<int8_t>());
+      });
 }
 
 void infer_broadcast_to(InferShapeContext& context) {

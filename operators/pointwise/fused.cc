@@ -79,6 +79,6 @@ OpSchema fused_map_op() {
 
 }  // namespace
 
-std::vector<OpSchema> fused_ops() { return {fused_map_op(), fused_matmul_op()}; }
+std::vector<OpSchema> fused_ops() { return {fused_map_op(), fused_matmul_op(), fused_quantized_matmul_op()}; }
 
 }  // namespace lodc

@@ -13,5 +13,6 @@ void require_region(const Program& program, const Block& body);
 void count_body(const OpView& op, Cost& cost);
 
 OpSchema fused_matmul_op();
+OpSchema fused_quantized_matmul_op();
 
 }  // namespace lodc

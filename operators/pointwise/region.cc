@@ -199,7 +199,8 @@ bool fits_region(const Program& program, const OpDesc& op) {
     const Type& table = program.var(op.input("X").front()).type;
     return table.rank() == 2 && is_float(table.dtype) && program.var(op.input("Index").front()).type.rank() == 1;
   }
-  return op.schema->find_trait<Pointwise>() != nullptr && !op.schema->expands(OpView(program, op));
+  return op.schema->find_trait<Pointwise>() != nullptr && !op.schema->expands(OpView(program, op)) &&
+         any_type.contains(compute_type(program, op));
 }
 
 bool moves_columns(const Program& program, const OpDesc& op) {

@@ -24,7 +24,7 @@ std::vector<int> worth_preparing(const Program& program) {
     const bool follows =
         std::ranges::any_of(inputs, [&](VarId input) -> bool { return from_parameter[index_of(input)]; });
     for (const VarId output : flatten(op.outputs)) from_parameter[index_of(output)] = follows;
-    if (op.type() == "pack_matrix" ||
+    if (op.type() == "pack_matrix" || op.type() == "pack_quantized" || op.type() == "dequantize" ||
         (follows && !op.schema->is_alias() && std::ranges::all_of(flatten(op.outputs), is_small)))
       positions.push_back(position);
   }

@@ -40,14 +40,18 @@ void absorb_product(Rewriter& r) {
   const std::vector<Var> inputs = vars_of(r.program(), flatten(r.op().inputs));
   for (size_t index = 0; index < inputs.size(); ++index) {
     const auto product = r.producer(inputs[index]);
-    if (!product || (product->op().type() != "matmul" && product->op().type() != "packed_matmul")) continue;
+    const std::string type = product ? product->op().type() : "";
+    if (type != "matmul" && type != "packed_matmul" && type != "quantized_matmul") continue;
     if (inputs[index].rank() != 2 || r.uses(inputs[index]) != 1 || !reads_in_step(r, inputs[index], index)) continue;
     const BuiltBlock body = epilogue_of(r, inputs, index);
     Attributes attributes{{"body", body.id}};
     for (const AttributeSpec& spec : product->op().schema->attributes())
       attributes.push_back({spec.name, product->op().attribute(spec.name)});
-    const Inputs operands{{"X", product->input("X")}, {"Y", product->input("Y")}, {"Extra", body.captures}};
-    return r.replace(r.builder().append_op("fused_matmul", operands, attributes).all());
+    Inputs operands{{"Extra", body.captures}};
+    for (const SlotSpec& slot : product->op().schema->inputs())
+      operands.emplace_back(slot.name, product->inputs(slot.name));
+    const char* fused = type == "quantized_matmul" ? "fused_quantized_matmul" : "fused_matmul";
+    return r.replace(r.builder().append_op(fused, operands, attributes).all());
   }
 }
 
@@ -65,7 +69,8 @@ Var as_matrix(const Rewriter& r, const Var& operand, const Type& matrix) {
 
 /// `matrices` has the products, and what earlier ops have made of them.
 void flatten_reader(Rewriter& r, std::unordered_set<VarId>& matrices) {
-  if (r.is("matmul") && r.output("Out").rank() == 2) matrices.insert(r.output("Out").id());
+  if ((r.is("matmul") || r.is("quantized_matmul")) && r.output("Out").rank() == 2)
+    matrices.insert(r.output("Out").id());
   if (r.op().schema->find_trait<Pointwise>() == nullptr || r.is("broadcast_to")) return;
   const Type result = r.output("Out").type();
   std::vector<Var> inputs = vars_of(r.program(), flatten(r.op().inputs));

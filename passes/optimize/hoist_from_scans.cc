@@ -18,6 +18,8 @@ void tidy(Program& program) {
   remove_dead_code(program);
 }
 
+bool is_product(const OpDesc& op) { return op.type() == "matmul" || op.type() == "quantized_matmul"; }
+
 /// Rebuilds one scan. Its body is held as a program of its own, whose variables are called inner.
 class ScanRewrite {
  public:
@@ -133,9 +135,9 @@ class ScanRewrite {
 
   /// A product, or a product and its bias, which costs nothing more.
   bool is_projection(const OpDesc& op) const {
-    if (op.type() != "elementwise_add" || varies(op.input("Y").front()) != Varies::never) return op.type() == "matmul";
+    if (op.type() != "elementwise_add" || varies(op.input("Y").front()) != Varies::never) return is_product(op);
     const OpDesc* term = producer(op.input("X").front());
-    return term != nullptr && term->type() == "matmul";
+    return term != nullptr && is_product(*term);
   }
 
   /// True if no state needs `inner`, and it is a product or a sum with one, which can then follow the scan.
@@ -150,7 +152,7 @@ class ScanRewrite {
     const auto follows = [&](VarId input) { return can_follow(input); };
     const std::vector<VarId> inputs = flatten(op->inputs);
     return classified_ && std::ranges::all_of(inputs, is_known_after) &&
-           (op->type() == "matmul" || (op->type() == "sum" && std::ranges::any_of(inputs, follows)));
+           (is_product(*op) || (op->type() == "sum" && std::ranges::any_of(inputs, follows)));
   }
 
   /// True if the op adds up a term for each row of its inputs that have rows.

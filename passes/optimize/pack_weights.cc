@@ -2,6 +2,8 @@
 #include <unordered_set>
 
 #include "lodc/operators/dense/product.h"
+#include "lodc/operators/quantized/quantized.h"
+#include "lodc/passes/optimize/nested_rewrite.h"
 #include "lodc/passes/optimize/passes.h"
 #include "lodc/passes/optimize/scan_copy.h"
 #include "lodc/passes/optimize/steady_values.h"
@@ -75,9 +77,26 @@ void pack_for_passes(Rewriter& r, Packer& packer) {
       r, [&](const std::vector<Var>& in) { return r.builder().inline_block(r.attr<BlockId>("body"), in, copier); });
 }
 
+/// Only packed int8 weights have vector code, so all are packed, outside every block that is given them whole.
+void pack_quantized_weights(Program& program) {
+  const auto is_quantized = [&](VarId argument) { return program.var(argument).type.dtype == i8; };
+  if (std::ranges::none_of(program.block().arguments, is_quantized)) return;
+  std::map<VarId, Var> copies;
+  rewrite_nested(program, [&](const OpDesc& op, std::vector<Var> inputs) {
+    if (op.type() != "quantized_matmul" || inputs[1].rank() != 2) return std::vector<Var>();
+    Var& copy = copies[inputs[1].id()];
+    if (!copy) copy = in_block(program, inputs[1].desc().block, [&] { return pack_quantized(inputs[1]); });
+    const Var& x = inputs[0];
+    if (!x.dim(1).is_constant()) inputs[0] = view(x, {x.dim(0), inputs[1].dim(1)}, x.lod());
+    inputs[1] = copy;
+    return Builder(program).clone_op(op, inputs).all();
+  });
+}
+
 }  // namespace
 
 void pack_weights(Program& program) {
+  pack_quantized_weights(program);
   const std::vector<bool> steady = steady_values(program);
   const auto reads_steady = [&](const OpDesc& op) {
     const auto is_steady = [&](VarId var) { return index_of(var) < steady.size() && steady[index_of(var)]; };

@@ -58,4 +58,5 @@ NB_MODULE(_core, module) {
   python::bind_layers(layers);
   python::bind_training(module);
   python::bind_running(module);
+  python::bind_quantizing(module);
 }

@@ -262,11 +262,7 @@ void bind_executor(nb::module_& module) {
         ReportOptions options{
             .compile = {.fetch = references(fetch), .inference = inference, .passes = plugin_passes()}, .title = title};
         Lenders lenders;
-        if (feeds) options.feeds.emplace();
-        for (const auto [key, value] : feeds.value_or(nb::dict())) {
-          const std::string name(name_of(key));
-          (*options.feeds)[name] = named_feed(name, value, program.var(program.lookup(name + "#0")).type, lenders);
-        }
+        if (feeds) options.feeds = feeds_from(*feeds, program, lenders);
         return to_report(program, scope == nullptr ? Scope() : without_gil([&] { return *scope; }), options);
       },
       "program"_a, "scope"_a.none() = nb::none(), "feeds"_a = nb::none(), nb::kw_only(), "fetch"_a = nb::tuple(),
@@ -392,6 +388,15 @@ void bind_files(nb::module_& module) {
 }
 
 }  // namespace
+
+TensorMap feeds_from(const nb::dict& given, const Program& program, Lenders& lenders) {
+  TensorMap feeds;
+  for (const auto [key, value] : given) {
+    const std::string name(name_of(key));
+    feeds[name] = named_feed(name, value, program.var(program.lookup(name + "#0")).type, lenders);
+  }
+  return feeds;
+}
 
 void bind_running(nb::module_& module) {
   bind_scope(module);

@@ -63,6 +63,8 @@ struct ReadFeeds {
 LoDTensor array_from(nb::handle array, Lenders& lenders);
 /// Anything that can be fed as `type`.
 LoDTensor feed_from(nb::handle value, const Type& type, Lenders& lenders);
+/// The feeds of one batch, by name or Var.
+TensorMap feeds_from(const nb::dict& given, const Program& program, Lenders& lenders);
 /// A NumPy array or a Ragged, which shares the tensor's memory.
 nb::object to_python(const LoDTensor& tensor);
 
@@ -70,6 +72,7 @@ void bind_program(nb::module_& module);
 void bind_layers(nb::module_& layers);
 void bind_training(nb::module_& module);
 void bind_running(nb::module_& module);
+void bind_quantizing(nb::module_& module);
 
 }  // namespace lodc::python
 

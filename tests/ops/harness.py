@@ -55,9 +55,8 @@ class Tensor:
         return Tensor(np.concatenate(parts), [*levels, offsets_of([len(s) for s in sequences])])
 
     def declaration(self, name):
-        dtype = {"float64": "FLOAT", "float32": "f32", "int32": "i32", "int64": "i64", "bool": "bool"}[
-            self.v.dtype.name
-        ]
+        names = {"float64": "FLOAT", "float32": "f32", "int8": "i8", "int32": "i32", "int64": "i64", "bool": "bool"}
+        dtype = names[self.v.dtype.name]
         dims = [f"{name}.rows" if axis == 0 and self.varying_rows else str(n) for axis, n in enumerate(self.v.shape)]
         over = f" over {levels_of(name, self)}" if self.lod else ""
         return f"feed {name}: {dtype}[{', '.join(dims)}]{over}"
@@ -135,4 +134,5 @@ class Case:
         archive = io.BytesIO()
         np.savez(archive, **arrays)
         header = {"op": self.op, "batch": batch, "text": self.text(), "wrt": self.wrt, "bytes": archive.tell()}
+        header["int8"] = [name for name, array in arrays.items() if array.dtype == np.int8]  # which lodc would widen
         out.write(json.dumps(header).encode() + b"\n" + archive.getvalue())

@@ -1,5 +1,6 @@
 #include <hwy/targets.h>
 #include <lodc/operators/kernels/convolution.h>
+#include <lodc/operators/kernels/quantized.h>
 #include <lodc/operators/kernels/vector_kernels.h>
 #include <lodc/operators/kernels/vector_product.h>
 
@@ -312,6 +313,68 @@ TEST_CASE("vector products are exact on whole numbers, in every layout and past 
       });
     }
   }
+}
+
+/// Calls `check` with the product of `rows` rows of x and the transpose of `weights`, from every form of the kernel.
+void for_each_int8_product(const std::vector<float>& x, int64_t rows, const std::vector<int8_t>& weights,
+                           const std::function<void(const std::vector<float>&)>& check) {
+  const int64_t depth = std::ssize(x) / rows;
+  const int64_t channels = std::ssize(weights) / depth;
+  std::vector<int8_t> packed(kernels::panels_for(channels) * kernels::panel_bytes(depth));
+  kernels::pack_quantized(weights.data(), channels, depth, packed.data());
+  const std::vector<float> scales(channels, 1);
+  const auto run = [&](const kernels::QuantizedKernels& loops) {
+    std::vector<float> out(rows * channels, -1);
+    loops.multiply({{x.data(), depth}, {}, out.data(), channels, rows, channels, depth},
+                   {packed.data(), scales.data(), nullptr, depth, true}, nullptr);
+    check(out);
+  };
+  run(kernels::reference_quantized);
+  on_each_target([&] {
+    for (const bool vnni : {false, true}) {
+      CAPTURE(vnni);
+      run(kernels::vector_quantized(vnni));
+    }
+  });
+}
+
+TEST_CASE("int8 products are exact on every instruction set, where pairs of them overflow 16 bits too") {
+  // Whole numbers that span 255 are their own codes, so integer arithmetic gives the answer.
+  std::mt19937 random(1);
+  const auto check = [&](int64_t rows, int64_t channels, int64_t depth, bool extreme) {
+    CAPTURE(rows, channels, depth, extreme);
+    std::vector<float> x(rows * depth);
+    std::vector<int8_t> weights(channels * depth);
+    for (int64_t k = 0; k < std::ssize(x); ++k) {
+      const int64_t code = k % depth == 0 ? 0 : k % depth == 1 || extreme ? 255 : static_cast<int64_t>(random() % 256);
+      x[k] = static_cast<float>(code - k / depth * 51 % 256);
+    }
+    for (int64_t k = 0; k < std::ssize(weights); ++k)
+      weights[k] = static_cast<int8_t>(extreme ? 127 + k / depth % 2 : static_cast<int64_t>(random() % 256));
+    std::vector<float> wanted;
+    for (int64_t k = 0; k < rows * channels; ++k) {
+      int64_t sum = 0;
+      for (int64_t t = 0; t < depth; ++t)
+        sum += static_cast<int64_t>(x[k / channels * depth + t]) * weights[k % channels * depth + t];
+      wanted.push_back(static_cast<float>(sum));
+    }
+    // A step that is a difference of two quotients can miss 1 by a rounding.
+    for_each_int8_product(x, rows, weights,
+                          [&](const auto& out) { CHECK_CLOSE(LoDTensor::from(out), LoDTensor::from(wanted), 3e-7); });
+  };
+  for (int64_t rows = 1; rows <= 7; ++rows) check(rows, 64 + 3 * rows, 2 + 5 * rows, false);
+  check(53, 17, 19, false);
+  check(6, 64, 32, true);
+  check(3, 2, kernels::deepest_quantized, true);
+}
+
+TEST_CASE("an int8 product keeps a row that is not finite to itself, and takes any finite one") {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+  const std::vector<float> x{1, nan, -infinity, 1, 0, 0, 1e-42F, 0, -1.0e38F, 3.25e38F, 0, 255};
+  for_each_int8_product(x, 6, {1, 1}, [&](const std::vector<float>& out) {
+    CHECK_CLOSE(LoDTensor::from(out), LoDTensor::from(std::vector<float>{nan, nan, 0, 0, 2.25e38F, 255}));
+  });
 }
 
 }  // namespace

@@ -189,7 +189,10 @@ def test_a_paddle_model_gives_its_known_answer():
 
 
 @needs_shared
-def test_the_tagger_learns():
-    result = python(SOURCE / "examples/python/tagger.py", Path(SHARED, "data/ewt"), check=True)
+def test_the_tagger_learns_and_loses_little_in_int8():
+    result = python(SOURCE / "examples/python/tagger.py", Path(SHARED, "data/ewt"), "--int8", check=True)
     assert "100%" in result.stderr
-    assert float(re.search(r"test accuracy (.*)%", result.stdout)[1]) > 85
+    exact, rounded = map(float, re.findall(r"test accuracy (.*)%", result.stdout))
+    assert exact > 85
+    assert rounded > exact - 0.5
+    assert float(re.search(r"([0-9.]+) times smaller", result.stdout)[1]) >= 3.5

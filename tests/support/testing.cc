@@ -140,8 +140,10 @@ std::vector<OpCase> op_cases(const std::string& selection) {
     const auto header = nlohmann::json::parse(rest.substr(0, line));
     const size_t bytes = header["bytes"];
     OpCase& added = cases.emplace_back(OpCase{header["op"], header["batch"], header["text"], header["wrt"]});
-    for (const auto& [name, array] : parse_npz(rest.substr(line, bytes)))
-      (name.starts_with("out") ? added.wanted : added.inputs)[name] = array;
+    TensorMap arrays = parse_npz(rest.substr(line, bytes));
+    for (const std::string& name : header["int8"].get<std::vector<std::string>>())
+      arrays[name] = arrays.at(name).converted(i8);
+    for (const auto& [name, array] : arrays) (name.starts_with("out") ? added.wanted : added.inputs)[name] = array;
     rest.remove_prefix(line + bytes);
   }
   return cases;

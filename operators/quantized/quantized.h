@@ -1,0 +1,23 @@
+#pragma once
+
+// The ops that read int8 weights. `quantize` puts them into a program.
+
+#include "lodc/framework/schema/infer_shape_context.h"
+
+namespace lodc {
+
+/// In each of these, row r of the int8 tensor stands for that row times `scale[r]`.
+Var dequantize(const Arg& weights, const Var& scale);
+Var take_quantized_rows(const Arg& table, const Var& scale, const Var& index);
+/// (x * balance) times the transpose of `weights`. `balance` may be empty.
+Var quantized_matmul(const Arg& x, const Var& weights, const Var& scale, const Var& balance = {});
+Var pack_quantized(const Arg& weights);
+
+// What `quantized_matmul` and `fused_quantized_matmul` share.
+
+/// Adds the inputs X, Y, Scale and Balance.
+OpSchema& add_quantized_operands(OpSchema& schema);
+Type quantized_product_type(InferShapeContext& context);
+Dim quantized_operations(const OpView& op);
+
+}  // namespace lodc
