@@ -1,5 +1,5 @@
-// Preloaded into a peer that has no setting for it, it hides AVX-512 from CPUID. It asks Linux to make that instruction
-// fault in this process, and answers in its place.
+// Preloaded into a peer that has no setting for it, it hides AVX-512 and VNNI from CPUID. It asks Linux to make that
+// instruction fault in this process, and answers in its place.
 
 #include <asm/prctl.h>
 #include <cpuid.h>
@@ -29,6 +29,7 @@ void answer(int signal, siginfo_t*, void* context) {
   __cpuid_count(leaf, subleaf, a, b, c, d);
   allow_cpuid(false);
   if (leaf == 7 && subleaf == 0) b &= ~(bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL);
+  if (leaf == 7 && subleaf == 1) a &= ~(1U << 4);  // AVX-VNNI
   registers[REG_RAX] = a;
   registers[REG_RBX] = b;
   registers[REG_RCX] = c;

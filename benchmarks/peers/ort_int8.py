@@ -22,7 +22,20 @@ class Calibration(q.CalibrationDataReader):
         return next(self.batches, None)
 
 
+def name_and_type(model: onnx.ModelProto) -> None:
+    """The quantiser picks nodes by name, and skips values whose type ONNX cannot infer through Microsoft's ops."""
+    if all(each.domain != "com.microsoft" for each in model.opset_import):
+        model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    graph = model.graph
+    typed = {each.name for each in (*graph.value_info, *graph.output)}
+    for number, node in enumerate(graph.node):
+        node.name = f"node{number}"
+        if node.domain == "com.microsoft" and node.output[0] not in typed:
+            graph.value_info.append(onnx.helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None))
+
+
 def write(way: str, model: onnx.ModelProto, batches: list[Feeds], path: Path) -> None:
+    name_and_type(model)
     options: dict[str, Any] = {"per_channel": True, "weight_type": q.QuantType.QInt8}
     options["extra_options"] = {"DefaultTensorType": onnx.TensorProto.FLOAT}
     if way == "dynamic":
@@ -30,8 +43,10 @@ def write(way: str, model: onnx.ModelProto, batches: list[Feeds], path: Path) ->
         return
     options["quant_format"] = q.QuantFormat.QDQ if "QDQ" in way else q.QuantFormat.QOperator
     if "products" in way:
-        options["op_types_to_quantize"] = ["MatMul", "Gemm"]
-        options["extra_options"]["MatMulConstBOnly"] = True
+        weights = {each.name for each in model.graph.initializer}
+        products = [node for node in model.graph.node if node.op_type == "MatMul" and node.input[1] in weights]
+        options["nodes_to_quantize"] = [node.name for node in products]
+        options["op_types_to_quantize"] = ["MatMul"]
     q.quantize_static(model, path, Calibration(batches, model), activation_type=q.QuantType.QUInt8, **options)
 
 

@@ -9,6 +9,7 @@
 #include "lodc/framework/runtime/executor.h"
 #include "lodc/operators/control/block_support.h"
 #include "lodc/operators/dense/product.h"
+#include "lodc/operators/quantized/quantized.h"
 
 namespace lodc {
 namespace aot {
@@ -32,8 +33,9 @@ CompileOptions for_small_device(CompileOptions options) {
   options.disable.insert(options.disable.end(),
                          {"distinct_ids", "flatten_epilogues", "pack_weights", "fuse_epilogues"});
   const auto split = [](Rewriter& r) {
-    if (!r.is("fused_matmul")) return;
-    r.replace(r.builder().inline_block(r.attr<BlockId>("body"), joined<Var>({{plain_product(r)}, r.inputs("Extra")})));
+    if (!r.is("fused_matmul") && !r.is("fused_quantized_matmul")) return;
+    const Var product = r.is("fused_matmul") ? plain_product(r) : plain_quantized_product(r);
+    r.replace(r.builder().inline_block(r.attr<BlockId>("body"), joined<Var>({{product}, r.inputs("Extra")})));
   };
   options.passes.push_back(
       {.name = "split_epilogues", .run = [split](Program& program) { rewrite(program, split); }, .after = "expand"});

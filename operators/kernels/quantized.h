@@ -6,12 +6,15 @@
 #include <algorithm>
 #include <cstring>
 
+#include "lodc/operators/kernels/convolution.h"
 #include "lodc/operators/kernels/product.h"
 
 namespace lodc::kernels {
 
 /// The most products of a code and a weight that an int32 is sure to hold.
 inline constexpr int64_t deepest_quantized = 1 << 16;
+/// The most weights of a filter. Their number must also be a multiple of `quad`.
+inline constexpr int64_t deepest_filter = 1 << 14;
 
 /// A packed matrix is cut into panels of 16 channels. A line of a panel has four weights of each channel, and a last
 /// line has each channel's sum as an int32.
@@ -58,61 +61,73 @@ inline Steps steps_between(float low, float high, bool finite) {
   return {step, inverse, static_cast<int32_t>(std::lrint(-low * inverse))};
 }
 
-/// A row of the operand that is rounded as the product runs.
-struct BalancedRow {
-  const float* x;
-  const float* balance;
-  int64_t count;
-
-  float operator[](int64_t k) const { return balance == nullptr ? x[k] : x[k] * balance[k]; }
-};
-
-inline Steps steps_of(const BalancedRow& row) {
+/// Rounds the row whose k-th element is `x(k)`, and sets `out[j * stride]` to the sum of its steps times the weights of
+/// channel j. Returns the size of a step.
+template <class Row>
+float multiply_row(const Row& x, const QuantizedMatrix& b, int64_t channels, float* out, int64_t stride) {
+  const auto balanced = [&](int64_t k) { return b.balance == nullptr ? x(k) : x(k) * b.balance[k]; };
   float low = 0;
   float high = 0;
   bool finite = true;
-  for (int64_t k = 0; k < row.count; ++k) {
-    low = std::min(low, row[k]);
-    high = std::max(high, row[k]);
-    finite = finite && std::isfinite(row[k]);
+  for (int64_t k = 0; k < b.depth; ++k) {
+    const float value = balanced(k);
+    low = std::min(low, value);
+    high = std::max(high, value);
+    finite = finite && std::isfinite(value);
   }
-  return steps_between(low, high, finite);
+  const Steps steps = steps_between(low, high, finite);
+
+  // The row is rounded a piece at a time, and the sums wait as integers in `out`, so that this needs no other memory.
+  constexpr int64_t piece = 128;
+  int16_t codes[piece];
+  const auto sum_at = [&](int64_t j) {
+    int32_t sum;
+    std::memcpy(&sum, out + j * stride, sizeof(sum));
+    return sum;
+  };
+  for (int64_t j = 0; j < channels; ++j) out[j * stride] = 0;
+  for (int64_t first = 0; first < b.depth && steps.inverse != 0; first += piece) {
+    const int64_t count = std::min(piece, b.depth - first);
+    for (int64_t k = 0; k < count; ++k)
+      codes[k] =
+          static_cast<int16_t>(std::min<long>(std::lrint(balanced(first + k) * steps.inverse), 255 - steps.zero));
+    for (int64_t j = 0; j < channels; ++j) {
+      int32_t sum = sum_at(j);
+      if (b.packed) {
+        for (int64_t k = 0; k < count; ++k) sum += codes[k] * b.data[packed_place(j, first + k, b.depth)];
+      } else {
+        const int8_t* weights = b.data + j * b.depth + first;
+        for (int64_t k = 0; k < count; ++k) sum += codes[k] * weights[k];
+      }
+      std::memcpy(out + j * stride, &sum, sizeof(sum));
+    }
+  }
+  for (int64_t j = 0; j < channels; ++j) out[j * stride] = static_cast<float>(sum_at(j));
+  return steps.step;
 }
 
 /// `p` with `b` in place of its own. Its a is plain, its alpha is 1, and its addend is not c.
 inline void multiply_quantized(const Product<float>& p, const QuantizedMatrix& b, const Finish<float>* finish) {
-  // A row is rounded a piece at a time, and the sums wait as integers in c, so that this needs no other memory.
-  constexpr int64_t piece = 128;
-  int16_t codes[piece];
   for (int64_t i = 0; i < p.m; ++i) {
-    const BalancedRow row{p.a.from(i, 0).data, b.balance, p.k};
-    const Steps steps = steps_of(row);
+    const float* x = p.a.from(i, 0).data;
     float* out = p.c + i * p.c_stride;
-    std::fill_n(out, p.n, 0.0F);
-    for (int64_t first = 0; first < p.k && steps.inverse != 0; first += piece) {
-      const int64_t count = std::min(piece, p.k - first);
-      for (int64_t k = 0; k < count; ++k)
-        codes[k] = static_cast<int16_t>(std::min<long>(std::lrint(row[first + k] * steps.inverse), 255 - steps.zero));
-      for (int64_t j = 0; j < p.n; ++j) {
-        int32_t sum;
-        std::memcpy(&sum, out + j, sizeof(sum));
-        if (b.packed) {
-          for (int64_t k = 0; k < count; ++k) sum += codes[k] * b.data[packed_place(j, first + k, p.k)];
-        } else {
-          const int8_t* weights = b.data + j * p.k + first;
-          for (int64_t k = 0; k < count; ++k) sum += codes[k] * weights[k];
-        }
-        std::memcpy(out + j, &sum, sizeof(sum));
-      }
-    }
-    for (int64_t j = 0; j < p.n; ++j) {
-      int32_t sum;
-      std::memcpy(&sum, out + j, sizeof(sum));
-      out[j] =
-          static_cast<float>(sum) * (steps.step * b.scales[j]) + (p.addend.data == nullptr ? 0 : p.addend.at(i, j));
-    }
+    const float step = multiply_row([x](int64_t k) { return x[k]; }, b, p.n, out, 1);
+    for (int64_t j = 0; j < p.n; ++j)
+      out[j] = out[j] * (step * b.scales[j]) + (p.addend.data == nullptr ? 0 : p.addend.at(i, j));
   }
   if (finish != nullptr) finish->run(finish->argument, 0, p.m, 0, p.n);
+}
+
+/// As `ConvolutionKernels::convolve`. What the window sees at one place is a row, and `finishing` has the scales.
+inline void convolve_quantized(const Patches<float>& p, const FilterBank& bank, const int8_t* filters,
+                               const float* balance, const Finishing<float>& finishing, float* maps) {
+  for (int64_t place = 0; place < p.places; ++place) {
+    const float step =
+        multiply_row([&](int64_t k) { return p.seen(k)[place]; }, {filters, nullptr, balance, p.depth, false},
+                     bank.count, maps + place, bank.map_stride);
+    for (int64_t f = 0, at = place; f < bank.count; ++f, at += bank.map_stride)
+      maps[at] = finishing(maps[at] * step, f, at);
+  }
 }
 
 inline void pack_quantized(const int8_t* weights, int64_t channels, int64_t depth, int8_t* out) {
@@ -131,10 +146,12 @@ inline void dequantize_row(const int8_t* __restrict weights, float scale, int64_
 
 struct QuantizedKernels {
   void (*multiply)(const Product<float>& p, const QuantizedMatrix& b, const Finish<float>* finish);
+  void (*convolve)(const Patches<float>& p, const FilterBank& bank, const int8_t* filters, const float* balance,
+                   const Finishing<float>& finishing, float* maps);
   void (*dequantize_row)(const int8_t* weights, float scale, int64_t count, float* out);
 };
 
-inline constexpr QuantizedKernels reference_quantized{multiply_quantized, dequantize_row};
+inline constexpr QuantizedKernels reference_quantized{multiply_quantized, convolve_quantized, dequantize_row};
 
 /// In the widest vector instructions that this processor has. Without `vnni`, as if it lacked that extension.
 const QuantizedKernels& vector_quantized(bool vnni = true);

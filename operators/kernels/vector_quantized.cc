@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "lodc/operators/kernels/quantized.h"
@@ -15,7 +16,7 @@
 // These must follow foreach_target.h, which includes this file once for each instruction set.
 #include <hwy/highway.h>
 
-#include "lodc/operators/kernels/vector_math-inl.h"
+#include "lodc/operators/kernels/vector_maps-inl.h"
 
 #if HWY_ARCH_X86
 #include <cpuid.h>
@@ -25,16 +26,9 @@ HWY_BEFORE_NAMESPACE();
 namespace lodc::kernels::HWY_NAMESPACE {
 namespace {
 
-#if HWY_TARGET == HWY_SCALAR
+#if HWY_TARGET != HWY_SCALAR
 
-template <bool Vnni>
-void multiply_blocks(const Product<float>& p, const QuantizedMatrix& b, const Finish<float>* finish) {
-  multiply_quantized(p, b, finish);
-}
-
-#else
-
-using Sums = Vec<Ints>;
+using Totals = Vec<Ints>;
 constexpr Ints ints;
 constexpr Repartition<int8_t, D> bytes;
 constexpr Repartition<int16_t, D> halves;
@@ -47,6 +41,13 @@ template <bool Vnni>
 constexpr int tile_rows = Vnni ? 6 : 4;
 constexpr int tile_vectors = lanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int64_t block_rows = 48;
+
+/// A row of a, and the factors of its columns or null.
+struct BalancedRow {
+  const float* x;
+  const float* balance;
+  int64_t count;
+};
 
 /// Calls `action(k, x)` on each vector of the row, balanced, with zeros past its end.
 template <class Action>
@@ -80,34 +81,42 @@ template <bool Vnni>
 HWY_INLINE void write_codes(const BalancedRow& row, const Steps& steps, Code<Vnni>* codes) {
   static constexpr int32_t swapped[] = {0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15};
   const V inverse = splat(steps.inverse);
-  const Sums zero = Set(ints, steps.zero);
+  const Totals zero = Set(ints, steps.zero);
   const Rebind<Code<Vnni>, D> narrow;
   for_each_vector(row, [&](int64_t k, V v) HWY_ATTR {
-    Sums code = Add(NearestInt(Mul(v, inverse)), zero);
+    Totals code = Add(NearestInt(Mul(v, inverse)), zero);
     if constexpr (!Vnni) code = TableLookupLanes(Min(code, Set(ints, 255)), SetTableIndices(ints, swapped));
     StoreU(DemoteTo(narrow, code), narrow, codes + k);
   });
 }
 
-HWY_INLINE Sums four_bytes(const void* from) {
+HWY_INLINE Totals four_bytes(const void* from) {
   int32_t value;
   std::memcpy(&value, from, sizeof(value));
   return Set(ints, value);
 }
 
 /// Highway has no such op, and reaches VNNI only on processors that have several later extensions too.
-HWY_INLINE void add_quads([[maybe_unused]] Sums& sums, [[maybe_unused]] Sums codes, [[maybe_unused]] Sums weights) {
+HWY_INLINE Totals add_quads(Totals sums, [[maybe_unused]] Totals codes, [[maybe_unused]] Totals weights) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(codes.raw), "v"(weights.raw));
 #elif HWY_TARGET == HWY_AVX2
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(codes.raw), "x"(weights.raw));
 #endif
+  return sums;
 }
 
-HWY_INLINE Sums pair_products(Sums codes, Vec<decltype(halves)> weights) {
-  Sums rest = Zero(ints);
-  const Sums first = ReorderWidenMulAccumulate(ints, BitCast(halves, codes), weights, Zero(ints), rest);
+HWY_INLINE Totals pair_products(Totals codes, Vec<decltype(halves)> weights) {
+  Totals rest = Zero(ints);
+  const Totals first = ReorderWidenMulAccumulate(ints, BitCast(halves, codes), weights, Zero(ints), rest);
   return RearrangeToOddPlusEven(first, rest);
+}
+
+/// The same as `add_quads`, from the even and the odd codes of each quad as 16 bits each.
+HWY_INLINE Totals add_widened(Totals sums, Totals even, Totals odd, Totals weights) {
+  const auto pairs = BitCast(halves, weights);
+  sums = Add(sums, pair_products(even, ShiftRight<8>(ShiftLeft<8>(pairs))));
+  return Add(sums, pair_products(odd, ShiftRight<8>(pairs)));
 }
 
 /// The tiles down one strip.
@@ -136,7 +145,7 @@ void multiply_tiles(Strip<Vnni>& strip, int64_t count) {
     return BitCast(ints, LoadU(bytes, line + j * lanes / panel_width * panel + j * lanes % panel_width * quad));
   };
   for (; count > 0; --count) {
-    Sums sums[Rows][Vectors];
+    Totals sums[Rows][Vectors];
 #pragma GCC unroll 24
     for (int k = 0; k < Rows * Vectors; ++k) {
       const int i = k / Vectors;
@@ -146,7 +155,7 @@ void multiply_tiles(Strip<Vnni>& strip, int64_t count) {
     }
     const Code<Vnni>* codes = s.codes;
     for (const int8_t *line = s.weights, *end = line + s.quads * line_bytes; line != end; line += line_bytes) {
-      Sums weights[Vectors];
+      Totals weights[Vectors];
 #pragma GCC unroll 4
       for (int j = 0; j < Vectors; ++j) weights[j] = load(line, j);
 #pragma GCC unroll 6
@@ -155,11 +164,9 @@ void multiply_tiles(Strip<Vnni>& strip, int64_t count) {
 #pragma GCC unroll 4
         for (int j = 0; j < Vectors; ++j) {
           if constexpr (Vnni) {
-            add_quads(sums[i][j], four_bytes(own), weights[j]);
+            sums[i][j] = add_quads(sums[i][j], four_bytes(own), weights[j]);
           } else {
-            const auto pairs = BitCast(halves, weights[j]);
-            sums[i][j] = Add(sums[i][j], pair_products(four_bytes(own), ShiftRight<8>(ShiftLeft<8>(pairs))));
-            sums[i][j] = Add(sums[i][j], pair_products(four_bytes(own + 2), ShiftRight<8>(pairs)));
+            sums[i][j] = add_widened(sums[i][j], four_bytes(own), four_bytes(own + 2), weights[j]);
           }
         }
       }
@@ -233,7 +240,150 @@ void multiply_blocks(const Product<float>& p, const QuantizedMatrix& b, const Fi
   }
 }
 
-#endif
+// In a convolution the vectors run along the places, so each lane has a row, and a range, of its own.
+
+/// A few vectors of places, which every filter is applied to in turn.
+struct Places {
+  /// Each lane has four codes, and those of the next quad of taps lie `stride` on.
+  const int32_t* codes;
+  int64_t quads, stride;
+  const float* steps;
+  const int32_t* zeros;
+  /// How many lanes of the last vector are places.
+  int64_t last_lanes;
+  const int8_t* filters;
+  const int32_t* filter_sums;
+  FilterBank bank;
+  Finishing<float> finishing;
+  float* maps;
+};
+
+/// Rounds what the window sees at one vector of places. Quads of codes are written `stride` apart.
+template <bool Partial>
+void round_places(const Patches<float>& p, const float* balance, int32_t* codes, int64_t stride, float* steps,
+                  int32_t* zeros) {
+  const auto seen = [&](int64_t k) HWY_ATTR {
+    const V x = Partial ? load_first(p.seen(k), p.places) : LoadU(d, p.seen(k));
+    return balance == nullptr ? x : Mul(x, splat(balance[k]));
+  };
+  V low = Zero(d);
+  V high = Zero(d);
+  V residue = Zero(d);
+  for (int64_t k = 0; k < p.depth; k += 2) {
+    const V x = seen(k);
+    const V y = seen(k + 1);
+    low = Min(low, Min(x, y));
+    high = Max(high, Max(x, y));
+    residue = Or(residue, MulAdd(x, Zero(d), Mul(y, Zero(d))));
+  }
+  // As `steps_between`.
+  const V step = Sub(Div(high, splat(255)), Div(low, splat(255)));
+  const Mask<D> is_normal = Ge(step, splat(std::numeric_limits<float>::min()));
+  const V inverse = IfThenElseZero(is_normal, Div(splat(1), step));
+  const Totals zero = NearestInt(Mul(Neg(low), inverse));
+  StoreU(Add(IfThenElseZero(is_normal, step), residue), d, steps);
+  StoreU(zero, ints, zeros);
+  const auto code = [&](int64_t k)
+                        HWY_ATTR { return Min(Add(NearestInt(Mul(seen(k), inverse)), zero), Set(ints, 255)); };
+  for (int64_t k = 0; k < p.depth; k += quad, codes += stride)
+    StoreU(Or(Or(code(k), ShiftLeft<8>(code(k + 1))), Or(ShiftLeft<16>(code(k + 2)), ShiftLeft<24>(code(k + 3)))), ints,
+           codes);
+}
+
+/// For the filters from `first` on. Past the last one, it works that out again.
+template <bool Vnni, int Vectors>
+HWY_NOINLINE HWY_FLATTEN void convolve_tile(const Places& s, int64_t first) {
+  constexpr int count = tile_rows<Vnni>;
+  const auto filter = [&](int i) { return std::min(first + i, s.bank.count - 1); };
+  const int8_t* weights[count];
+  Totals totals[count][Vectors];
+#pragma GCC unroll 24
+  for (int k = 0; k < count * Vectors; ++k) {
+    const int i = k / Vectors;
+    weights[i] = s.filters + filter(i) * s.bank.filter_stride;
+    totals[i][k % Vectors] = Mul(Set(ints, -s.filter_sums[filter(i)]), LoadU(ints, s.zeros + k % Vectors * lanes));
+  }
+  const Totals low_bytes = Set(ints, 0x00ff00ff);
+  for (int64_t q = 0; q < s.quads; ++q) {
+    Totals codes[Vectors];
+#pragma GCC unroll 4
+    for (int j = 0; j < Vectors; ++j) codes[j] = LoadU(ints, s.codes + q * s.stride + j * lanes);
+#pragma GCC unroll 24
+    for (int k = 0; k < count * Vectors; ++k) {
+      const Totals own = four_bytes(weights[k / Vectors] + q * quad);
+      const Totals seen = codes[k % Vectors];
+      Totals& total = totals[k / Vectors][k % Vectors];
+      total = Vnni ? add_quads(total, seen, own)
+                   : add_widened(total, And(seen, low_bytes), And(ShiftRight<8>(seen), low_bytes), own);
+    }
+  }
+
+  const auto place = [&](int i, int j) { return filter(i) * s.bank.map_stride + j * lanes; };
+  const auto width = [&](int j) { return j + 1 < Vectors ? lanes : s.last_lanes; };
+  Sums<count, Vectors> sums;
+#pragma GCC unroll 24
+  for (int k = 0; k < count * Vectors; ++k) {
+    const int j = k % Vectors;
+    sums.at[k / Vectors][j] = Mul(ConvertTo(d, totals[k / Vectors][j]), LoadU(d, s.steps + j * lanes));
+  }
+  sums.finish(s.finishing, filter,
+              [&](const float* data, int i, int j) HWY_ATTR { return load_or(data + place(i, j), width(j), 0); });
+  float* maps = s.maps;
+  sums.update([&](V x, int i, int j) HWY_ATTR {
+    store_up_to(x, maps + place(i, j), width(j));
+    prefetch<true>(maps, place(i, j) + 2 * strip_width, 1);
+    return x;
+  });
+}
+
+template <bool Vnni, int Vectors = most_vectors>
+void convolve_strip(const Places& s, int64_t vectors) {
+  if constexpr (Vectors > 1) {
+    if (vectors < Vectors) return convolve_strip<Vnni, Vectors - 1>(s, vectors);
+  }
+  for (int64_t f = 0; f < s.bank.count; f += tile_rows<Vnni>) convolve_tile<Vnni, Vectors>(s, f);
+}
+
+template <bool Vnni>
+void convolve_places(const Patches<float>& p, const FilterBank& bank, const int8_t* filters, const float* balance,
+                     const Finishing<float>& finishing, float* maps) {
+  constexpr int64_t room = deepest_filter / quad * max_lanes;
+  constexpr int64_t most_filters = 1024;
+  alignas(64) int32_t codes[room];
+  alignas(64) float steps[strip_width];
+  alignas(64) int32_t zeros[strip_width];
+  int32_t filter_sums[most_filters];
+  const int64_t quads = p.depth / quad;
+  const int64_t widest = std::min<int64_t>(most_vectors, room / lanes / std::max<int64_t>(quads, 1));
+  for_each_run(bank.count, most_filters, [&](int64_t first, int64_t count) HWY_ATTR {
+    const int8_t* own = filters + first * bank.filter_stride;
+    for (int64_t f = 0; f < count; ++f)
+      filter_sums[f] = std::accumulate(own + f * bank.filter_stride, own + f * bank.filter_stride + p.depth, 0);
+    for_each_run((p.places + lanes - 1) / lanes, widest, [&](int64_t vector, int64_t vectors) HWY_ATTR {
+      Patches<float> seen = p;
+      for (int64_t j = 0; j < vectors; ++j) {
+        seen.pixels = p.pixels + (vector + j) * lanes;
+        seen.places = std::min(lanes, p.places - (vector + j) * lanes);
+        (seen.places < lanes ? round_places<true> : round_places<false>)(seen, balance, codes + j * lanes,
+                                                                         vectors * lanes, steps + j * lanes,
+                                                                         zeros + j * lanes);
+      }
+      const int64_t offset = first * bank.map_stride + vector * lanes;
+      convolve_strip<Vnni>({codes,
+                            quads,
+                            vectors * lanes,
+                            steps,
+                            zeros,
+                            seen.places,
+                            own,
+                            filter_sums,
+                            {count, bank.filter_stride, bank.map_stride},
+                            finishing.from(first, offset),
+                            maps + offset},
+                           vectors);
+    });
+  });
+}
 
 void dequantize_vectors(const int8_t* weights, float scale, int64_t count, float* out) {
   int64_t k = 0;
@@ -242,12 +392,17 @@ void dequantize_vectors(const int8_t* weights, float scale, int64_t count, float
   dequantize_row(weights + k, scale, count - k, out + k);
 }
 
+#endif
+
 }  // namespace
 
 const QuantizedKernels* quantized_table([[maybe_unused]] bool vnni) {
-  static constexpr QuantizedKernels widening{multiply_blocks<false>, dequantize_vectors};
+#if HWY_TARGET == HWY_SCALAR
+  return &reference_quantized;
+#else
+  static constexpr QuantizedKernels widening{multiply_blocks<false>, convolve_places<false>, dequantize_vectors};
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  static constexpr QuantizedKernels with_vnni{multiply_blocks<true>, dequantize_vectors};
+  static constexpr QuantizedKernels with_vnni{multiply_blocks<true>, convolve_places<true>, dequantize_vectors};
   static const bool has_vnni = []() HWY_ATTR {
     constexpr unsigned avx512_vnni = 1U << 11;
     constexpr unsigned avx_vnni = 1U << 4;
@@ -258,6 +413,7 @@ const QuantizedKernels* quantized_table([[maybe_unused]] bool vnni) {
   if (vnni && has_vnni) return &with_vnni;
 #endif
   return &widening;
+#endif
 }
 
 }  // namespace lodc::kernels::HWY_NAMESPACE

@@ -3,6 +3,8 @@
 #include "lodc/operators/dense/slicing.h"
 #include "lodc/operators/dense/sorting.h"
 #include "lodc/operators/nn/window_support.h"
+#include "lodc/operators/portable/quantized.h"
+#include "lodc/operators/quantized/quantized.h"
 
 namespace lodc {
 namespace {
@@ -33,8 +35,10 @@ void lower_bands(Lowering& lowering, Dim channels, Dim workers) {
                            workers * copies * copy * size_of(x.dtype);
 }
 
+/// Int8 filters have no kernel of their own for that.
 bool is_depthwise(const OpView& op) {
-  return op.input("Filter").dim(0) == op.attr<int64_t>("groups") && op.input("Filter").dim(1) == 1;
+  const Type& filter = op.input("Filter");
+  return filter.dim(0) == op.attr<int64_t>("groups") && filter.dim(1) == 1 && filter.dtype != i8;
 }
 
 WindowParams lower_convolve(Lowering& lowering) {
@@ -125,8 +129,8 @@ void set_gradient(GradOpMaker& g, const char* slot, const Var& elements) {
   g.set_input_grad(slot, view(elements, g.input(slot).shape(), g.input(slot).lod()));
 }
 
-void infer_fused_convolve(InferShapeContext& context) {
-  const Type maps = maps_type(context, context.input("Filter"));
+void infer_finished_maps(InferShapeContext& context, const Type& filter) {
+  const Type maps = maps_type(context, filter);
   for (const std::string slot : {"Scale", "Shift", "Addend", "Alpha"}) {
     if (!context.has_input(slot)) continue;
     context.require_same_dtype(maps, context.input(slot));
@@ -142,9 +146,9 @@ void infer_fused_convolve(InferShapeContext& context) {
   context.set_output("Out", maps);
 }
 
-void expand_fused_convolve(Expansion& e) {
+void expand_finished_maps(Expansion& e, const Var& filter) {
   const auto& [scales, shifts, addend, alpha, activation, constants] = finishing_of(e);
-  Var x = apply_filters(e.input("X"), e.input("Filter"), window_of(e), e.attr<int64_t>("groups"));
+  Var x = apply_filters(e.input("X"), filter, window_of(e), e.attr<int64_t>("groups"));
   if (scales) x = elementwise_mul(x, scales, 1);
   if (shifts) x = elementwise_add(x, shifts, 1);
   if (addend) x = x + view(addend, x.shape());
@@ -158,17 +162,42 @@ OpSchema convolution_schema(const char* type, const char* summary, const char* e
       .attr("groups", 1);
 }
 
+void count_filtering(const OpView& op, Cost& cost) {
+  cost.operations = op.output("Out").numel() * op.input("Filter").numel(1, 4) * 2;
+}
+
+Exportable with_one_band(const Exportable& rule) {
+  return rule.with(&Exportable::scratch_bytes, [](const OpView& op) {
+    return is_depthwise(op) ? 0 : room_for_one_band(op, op.input("Filter").dim(1));
+  });
+}
+
 OpSchema filtering_schema(const char* type, const char* summary, const char* example) {
   return with_float_kernels(convolution_schema(type, summary, example)
                                 .input("Filter", "[filters, channels / groups, height, width].", floats)
-                                .cost([](const OpView& op, Cost& cost) {
-                                  cost.operations = op.output("Out").numel() * op.input("Filter").numel(1, 4) * 2;
-                                }),
+                                .cost(count_filtering),
                             [](const KernelContext& k, const auto& machine) { convolve_kernel(k, machine); })
-      .trait(portable<WindowParams>("convolution.h", "convolve_kernel(k, machine)")
-                 .with(&Exportable::scratch_bytes, [](const OpView& op) {
-                   return is_depthwise(op) ? 0 : room_for_one_band(op, op.input("Filter").dim(1));
-                 }));
+      .trait(with_one_band(portable<WindowParams>("convolution.h", "convolve_kernel(k, machine)")));
+}
+
+/// Adds the inputs and attributes of FinishingSteps, and the lowering rule.
+OpSchema with_finishing(OpSchema schema) {
+  constexpr SlotOptions optional{.types = float_types, .optional = true};
+  return schema.input("Scale", "One for each filter, as are Shift and Alpha.", optional)
+      .input("Shift", "", optional)
+      .input("Addend", "Has the shape of Out.", optional)
+      .input("Alpha", "", optional)
+      .choice(
+          "activation", {"none", "clip", "leak", "gate"},
+          "Of y: y itself; clip(y, low, high); y if it is positive, otherwise Alpha * y; or y * clip(a * y + b, low, "
+          "high).")
+      .attr("constants", Reals{}, "Those of low, high, a and b that the activation has.")
+      .lower([](Lowering& lowering) {
+        WindowParams p = lower_convolve(lowering);
+        p.activation = lowering.choice<Activation>("activation");
+        std::ranges::copy(lowering.attr<Reals>("constants"), p.constants.begin());
+        lowering.params = std::move(p);
+      });
 }
 
 }  // namespace
@@ -196,29 +225,50 @@ OpSchema convolve_op() {
 }
 
 OpSchema fused_convolve_op() {
-  constexpr SlotOptions optional{.types = float_types, .optional = true};
-  return filtering_schema(
-             "fused_convolve",
-             "An activation of `convolve` * Scale + Shift + Addend, worked out before the sums are stored.",
-             "x = [[[[1, 2]]]]; w = [[[[3]]]]; s = [2]; fused_convolve(x, w, s, kernels=[1, 1], "
-             "places=[1, 2], activation=\"clip\", constants=[0, 10]) -> [[[[6, 10]]]]")
-      .input("Scale", "One for each filter, as are Shift and Alpha.", optional)
-      .input("Shift", "", optional)
-      .input("Addend", "Has the shape of Out.", optional)
-      .input("Alpha", "", optional)
-      .choice(
-          "activation", {"none", "clip", "leak", "gate"},
-          "Of y: y itself; clip(y, low, high); y if it is positive, otherwise Alpha * y; or y * clip(a * y + b, low, "
-          "high).")
-      .attr("constants", Reals{}, "Those of low, high, a and b that the activation has.")
-      .infer(infer_fused_convolve)
-      .differentiate_as(expand_fused_convolve)
-      .lower([](Lowering& lowering) {
-        WindowParams p = lower_convolve(lowering);
-        p.activation = lowering.choice<Activation>("activation");
-        std::ranges::copy(lowering.attr<Reals>("constants"), p.constants.begin());
-        lowering.params = std::move(p);
-      });
+  return with_finishing(
+             filtering_schema(
+                 "fused_convolve",
+                 "An activation of `convolve` * Scale + Shift + Addend, worked out before the sums are stored.",
+                 "x = [[[[1, 2]]]]; w = [[[[3]]]]; s = [2]; fused_convolve(x, w, s, kernels=[1, 1], "
+                 "places=[1, 2], activation=\"clip\", constants=[0, 10]) -> [[[[6, 10]]]]"))
+      .infer([](InferShapeContext& context) { infer_finished_maps(context, context.input("Filter")); })
+      .differentiate_as([](Expansion& e) { expand_finished_maps(e, e.input("Filter")); });
+}
+
+OpSchema quantized_convolve_op() {
+  OpSchema schema = convolution_schema("quantized_convolve",
+                                       "`fused_convolve` with int8 filters, whose scales are Scale. What the window "
+                                       "sees at one place is rounded as a row "
+                                       "is for `quantized_matmul`.",
+                                       "x = [[[[0.4, 255], [10, 0]]]]; w = i8[[[[1, 2], [3, 4]]]]; s = [0.5]; "
+                                       "quantized_convolve(x, w, s, kernels=[2, 2], "
+                                       "places=[1, 1]) -> [[[[270]]]]");
+  schema
+      .input("Filter",
+             "[filters, channels / groups, height, width]. The size of each is a multiple of 4, up to 16,384.",
+             {.types = {i8}})
+      .cost(count_filtering);
+  return with_kernels<float>(
+             with_finishing(schema),
+             [](const KernelContext& k, const Machine<float>& machine) { quantized_convolve_kernel(k, machine); })
+      .input("Balance", "A factor for each pixel that a filter sees.",
+             {.types = {f32}, .optional = true, .differentiable = false})
+      .infer([](InferShapeContext& context) {
+        const Type& filter = context.input("Filter");
+        infer_finished_maps(context, filter.with_dtype(f32));
+        const Dim depth = filter.numel(1, 4);
+        require(filter.numel().is_constant() && depth.is_constant() && fits_quantized_filter(depth.value()),
+                "a filter cannot have {} weights", depth);
+        require(!context.has_input("Balance") || context.input("Balance").shape == Shape{depth},
+                "Balance must have a number for each weight of a filter");
+      })
+      .differentiate_as([](Expansion& e) {
+        const Shape& shape = e.input("Filter").shape();
+        const Var filter = dequantize(e.input("Filter"), fill_constant(e.builder(), {shape[0]}, f32, 1));
+        expand_finished_maps(
+            e, e.has_input("Balance") ? filter * view(e.input("Balance"), {shape[1], shape[2], shape[3]}) : filter);
+      })
+      .trait(with_one_band(portable<WindowParams>("quantized.h", "quantized_convolve_kernel(k, machine)")));
 }
 
 OpSchema fold_windows_op() {
@@ -319,14 +369,12 @@ FinishingSteps finishing_of(const OpVars& convolution) {
 Var convolve_and_finish(const OpVars& convolution, const FinishingSteps& steps) {
   Attributes attributes = attributes_of(window_of(convolution), {"groups", convolution.attr<int64_t>("groups")});
   attributes.insert(attributes.end(), {{"activation", steps.activation}, {"constants", steps.constants}});
-  return append_op("fused_convolve",
-                   {{"X", convolution.input("X")},
-                    {"Filter", convolution.input("Filter")},
-                    {"Scale", steps.scale},
-                    {"Shift", steps.shift},
-                    {"Addend", steps.addend},
-                    {"Alpha", steps.alpha}},
-                   attributes);
+  Inputs inputs{{"X", convolution.input("X")}, {"Filter", convolution.input("Filter")},
+                {"Scale", steps.scale},        {"Shift", steps.shift},
+                {"Addend", steps.addend},      {"Alpha", steps.alpha}};
+  if (convolution.op().type() != "quantized_convolve") return append_op("fused_convolve", inputs, attributes);
+  inputs.emplace_back("Balance", convolution.input("Balance"));
+  return append_op("quantized_convolve", inputs, attributes);
 }
 
 }  // namespace lodc

@@ -40,7 +40,7 @@ struct FinishingSteps {
   std::string activation = "none";
   std::vector<double> constants{};
 };
-/// `convolution` is either op.
+/// `convolution` is either op, or `quantized_convolve`.
 FinishingSteps finishing_of(const OpVars& convolution);
 /// That convolution again, with these steps in place of its own.
 Var convolve_and_finish(const OpVars& convolution, const FinishingSteps& steps);

@@ -188,10 +188,7 @@ OpSchema fused_matmul_op() {
 
 OpSchema fused_quantized_matmul_op() {
   OpSchema schema("fused_quantized_matmul", "As `fused_matmul`, for the product that `quantized_matmul` gives.");
-  const auto product = [](const OpVars& op) {
-    return quantized_matmul(op.input("X"), op.input("Y"), op.input("Scale"), op.input("Balance"));
-  };
-  add_epilogue(add_quantized_operands(schema), quantized_operations, product)
+  add_epilogue(add_quantized_operands(schema), quantized_operations, plain_quantized_product)
       .example(
           "x = [[0, 255]]; y = i8[[3, -4]]; s = [0.5]; fused_quantized_matmul(x, y, s, body={ (p: f32[1, 1]) q = "
           "abs(p) "

@@ -76,14 +76,13 @@ void fold_planes(const KernelContext& k, const Machine<T>& machine, kernels::Fol
   });
 }
 
-template <class T>
-void convolve_kernel(const KernelContext& k, const Machine<T>& machine) {
+/// Deals the maps out to threads, and calls `convolve`, which is like that of `ConvolutionKernels`, on each band.
+template <class Weight, class T, class Convolve>
+void convolve_bands(const KernelContext& k, const Machine<T>& machine, const Convolve& convolve) {
   const auto& p = k.params<WindowParams>();
   const Operand filter = k.input(1);
   const ResultOperand out = k.output(0);
-  if (p.fold) return fold_planes(k, machine, *p.fold, filter.data<T>());
   if (out.numel() == 0) return;
-  const auto& loops = kernels::convolution_kernels<T>(machine.device == Device::cpu);
   const kernels::Finishing<T> finishing = finishing_for<T>(k, p);
   constexpr int64_t most_cached = (16 << 20) / sizeof(T);
   const int64_t each = filter.dim(0) / p.groups;
@@ -95,10 +94,16 @@ void convolve_kernel(const KernelContext& k, const Machine<T>& machine) {
     bands.for_each_band(machine, share.worker, share.image * filter.dim(1), share.first_line, share.end_line,
                         [&](const kernels::Patches<T>& patches, int64_t place) {
                           const int64_t first = (share.image * each + share.first_map) * bank.map_stride + place;
-                          loops.convolve(patches, bank, filter.data<T>() + map * bank.filter_stride,
-                                         finishing.from(map, first), out.data<T>() + first);
+                          convolve(patches, bank, filter.data<Weight>() + map * bank.filter_stride,
+                                   finishing.from(map, first), out.data<T>() + first);
                         });
   });
+}
+
+template <class T>
+void convolve_kernel(const KernelContext& k, const Machine<T>& machine) {
+  if (const auto& fold = k.params<WindowParams>().fold) return fold_planes(k, machine, *fold, k.input(1).data<T>());
+  convolve_bands<T>(k, machine, kernels::convolution_kernels<T>(machine.device == Device::cpu).convolve);
 }
 
 /// A task is one channel of all the images, so no two add to the same weight.

@@ -1,12 +1,17 @@
 #pragma once
 
-#include "lodc/operators/dense/product.h"
 #include "lodc/operators/kernels/quantized.h"
+#include "lodc/operators/portable/convolution.h"
+#include "lodc/operators/portable/product.h"
 
 namespace lodc {
 
-inline const kernels::QuantizedKernels& quantized_kernels(const Machine<float>& machine) {
-  return machine.device == Device::cpu ? kernels::vector_quantized() : kernels::reference_quantized;
+template <class T>
+const kernels::QuantizedKernels& quantized_kernels([[maybe_unused]] const Machine<T>& machine) {
+  if constexpr (kernels::has_vector_code<T>) {
+    if (machine.device == Device::cpu) return kernels::vector_quantized();
+  }
+  return kernels::reference_quantized;
 }
 
 inline void dequantize_kernel(const KernelContext& k, const Machine<float>& machine) {
@@ -70,6 +75,15 @@ inline QuantizedProduct quantized_product_of(const KernelContext& k, const Machi
 inline void quantized_matmul_kernel(const KernelContext& k, const Machine<float>& machine) {
   const QuantizedProduct p = quantized_product_of(k, machine, k.output(0).data<float>());
   for_each_share(machine, p.product, p.more_work(), [&](const kernels::Window& share) { p.multiply(share, nullptr); });
+}
+
+inline void quantized_convolve_kernel(const KernelContext& k, const Machine<float>& machine) {
+  constexpr int balance_slot = 6;
+  const float* balance = k.input_count(balance_slot) > 0 ? k.input(balance_slot).data<float>() : nullptr;
+  const auto convolve = quantized_kernels(machine).convolve;
+  convolve_bands<int8_t>(k, machine,
+                         [&](const auto& patches, const auto& bank, const int8_t* filters, const auto& finishing,
+                             float* maps) { convolve(patches, bank, filters, balance, finishing, maps); });
 }
 
 inline void pack_quantized_kernel(const KernelContext& k, const Machine<float>& machine) {

@@ -10,9 +10,10 @@ constexpr SlotOptions int8_weights{.types = {i8}};
 constexpr SlotOptions fixed_factors{.types = {f32}, .differentiable = false};
 constexpr const char* weights_are_frozen = "Quantised weights are not trained.";
 
-/// For an op that computes in f32, whichever type its first input has.
+/// For an op that computes in f32, whichever type its first input has. `Body` is named after the op.
 template <void (*Body)(const KernelContext&, const Machine<float>&)>
 OpSchema with_f32_kernels(OpSchema schema, DType first) {
+  schema.trait(portable("quantized.h", schema.type() + "_kernel(k, machine_for<float>(k))"));
   schema.kernel(first, [](const KernelContext& k) { Body(k, machine_for<float>(k, Device::reference)); });
   return schema.kernel(
       first, [](const KernelContext& k) { Body(k, machine_for<float>(k, Device::cpu)); }, Device::cpu);
@@ -35,7 +36,9 @@ const Type& scaled_rows(const OpView& op) {
 Type packed_weights_type(Dim channels, Dim depth) {
   require(depth.value() <= kernels::deepest_quantized, "a row can have at most {} weights, not {}",
           kernels::deepest_quantized, depth);
-  return {i8, {kernels::panels_for(channels.value()), kernels::quads_for(depth.value()) + 1, kernels::line_bytes}};
+  return {i8,
+          {(channels + (kernels::panel_width - 1)) / kernels::panel_width, kernels::quads_for(depth.value()) + 1,
+           kernels::line_bytes}};
 }
 
 OpSchema dequantize_op() {
@@ -46,6 +49,8 @@ OpSchema dequantize_op() {
           .input("X", "", int8_weights)
           .input("Scale", "[rows].", fixed_factors)
           .output("Out", "f32.")
+          .attr("once", false,
+                "If X and Scale are parameters, keep the result from run to run. `pack_weights` sets it.")
           .no_gradient(weights_are_frozen)
           .never_fails()
           .infer([](InferShapeContext& context) { context.set_output("Out", scaled_rows(context).with_dtype(f32)); }),
@@ -146,8 +151,13 @@ Type quantized_product_type(InferShapeContext& context) {
 
 Dim quantized_operations(const OpView& op) { return op.input("X").numel() * op.input("Scale").dim(0) * 2; }
 
+Var plain_quantized_product(const OpVars& op) {
+  return quantized_matmul(op.input("X"), op.input("Y"), op.input("Scale"), op.input("Balance"));
+}
+
 std::vector<OpSchema> quantized_ops() {
-  return {dequantize_op(), take_quantized_rows_op(), quantized_matmul_op(), pack_quantized_op()};
+  return {dequantize_op(), take_quantized_rows_op(), quantized_matmul_op(), quantized_convolve_op(),
+          pack_quantized_op()};
 }
 
 Var dequantize(const Arg& weights, const Var& scale) {
@@ -161,6 +171,17 @@ Var take_quantized_rows(const Arg& table, const Var& scale, const Var& index) {
 Var quantized_matmul(const Arg& x, const Var& weights, const Var& scale, const Var& balance) {
   return append_op("quantized_matmul", {{"X", x}, {"Y", weights}, {"Scale", scale}, {"Balance", balance}}, {}, x.where);
 }
+
+Var quantized_convolve(const OpDesc& like, const Var& images, const Var& filters, const Var& scale,
+                       const Var& balance) {
+  Attributes attributes;
+  for (const AttributeSpec& spec : like.schema->attributes())
+    attributes.push_back({spec.name, like.attribute(spec.name)});
+  return append_op("quantized_convolve", {{"X", images}, {"Filter", filters}, {"Scale", scale}, {"Balance", balance}},
+                   attributes);
+}
+
+bool fits_quantized_filter(int64_t depth) { return depth % kernels::quad == 0 && depth <= kernels::deepest_filter; }
 
 Var pack_quantized(const Arg& weights) { return unary("pack_quantized", weights); }
 

@@ -47,7 +47,10 @@ std::vector<bool> prepared_ops(const Program& program) {
     if (position != Graph::none) each_run[position] = true;
   }
   for (int position = 0; position < graph.size(); ++position) {
-    if (!steady[index_of(program.ops()[position].outputs[0][0])]) each_run[position] = true;
+    // A small device would rather keep the int8 form alone.
+    const OpDesc& op = program.ops()[position];
+    if (!steady[index_of(op.outputs[0][0])] || (op.type() == "dequantize" && !op.attr<bool>("once")))
+      each_run[position] = true;
     for (const int other : graph.dependencies(position)) each_run[position] = each_run[position] || each_run[other];
   }
   std::erase_if(wanted, [&](int position) -> bool { return each_run[position]; });

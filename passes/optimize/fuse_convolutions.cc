@@ -9,6 +9,10 @@
 namespace lodc {
 namespace {
 
+bool is_convolution(const OpDesc& op) {
+  return op.type() == "convolve" || op.type() == "fused_convolve" || op.type() == "quantized_convolve";
+}
+
 /// A convolution that the current op alone needs, and that has no activation yet.
 class Convolution {
  public:
@@ -18,7 +22,7 @@ class Convolution {
     auto source = r.producer(seen);
     while (source && source->op().type() == "view" && r.uses(source->input("X")) == 1)
       source = r.producer(source->input("X"));
-    if (!source || (source->op().type() != "convolve" && source->op().type() != "fused_convolve")) return {};
+    if (!source || !is_convolution(source->op())) return {};
     Convolution found(r, *source);
     return found.steps_.activation == "none" ? std::optional(found) : std::nullopt;
   }
@@ -149,7 +153,7 @@ void absorb(Rewriter& r) {
 }  // namespace
 
 void fuse_convolutions(Program& program) {
-  if (std::ranges::none_of(program.ops(), [](const OpDesc& op) { return op.type() == "convolve"; })) return;
+  if (std::ranges::none_of(program.ops(), is_convolution)) return;
   if (rewrite(program, absorb)) remove_dead_code(program);
 }
 

@@ -81,6 +81,9 @@ void pack_for_passes(Rewriter& r, Packer& packer) {
 void pack_quantized_weights(Program& program) {
   const auto is_quantized = [&](VarId argument) { return program.var(argument).type.dtype == i8; };
   if (std::ranges::none_of(program.block().arguments, is_quantized)) return;
+  for (OpDesc& op : program.block().ops) {
+    if (op.type() == "dequantize") op.set_attribute("once", true);
+  }
   std::map<VarId, Var> copies;
   rewrite_nested(program, [&](const OpDesc& op, std::vector<Var> inputs) {
     if (op.type() != "quantized_matmul" || inputs[1].rank() != 2) return std::vector<Var>();

@@ -73,9 +73,9 @@ std::string to_string(const QuantizeReport& report) {
   for (const OutputDifference& output : report.outputs) width = std::max(width, spell(output.name).size());
   const auto percent = [](double share) { return fmt::format("{:.2f}%", 100 * share); };
 
-  std::string text = fmt::format("{:<{}}  {:>7}  {:<18}  shape\n", "weight", width, "error", "use");
+  std::string text = fmt::format("{:<{}}  {:>7}  {:<21}  shape\n", "weight", width, "error", "use");
   for (const QuantizedWeight& weight : report.weights) {
-    text += fmt::format("{:<{}}  {:>7}  {:<18}  {}\n", spell(weight.name), width, percent(weight.error),
+    text += fmt::format("{:<{}}  {:>7}  {:<21}  {}\n", spell(weight.name), width, percent(weight.error),
                         weight.use + (weight.balanced ? ", balanced" : ""), weight.shape);
   }
   text += fmt::format("\n{:<{}}  {:>7}  {:>9}  {:>8}  largest difference\n", "output", width, "error", "agreement",

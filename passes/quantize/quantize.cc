@@ -54,6 +54,13 @@ int64_t bytes_in(const Scope& scope) {
   return total;
 }
 
+/// For each weight of a channel, the largest magnitude that it is multiplied by. `x` is rows, or images.
+Var peaks_of(const Var& x, const Shape& weights) {
+  if (x.rank() == 2) return reduce_max(abs(view(x, x.shape())), {0});
+  const Var planes = view(x, {x.dim(0) * (x.dim(1) / weights[1]), weights[1], x.dim(2) * x.dim(3)});
+  return broadcast_to(view(reduce_max(abs(planes), {0, 2}), {weights[1], 1}), {weights[1], weights[2] * weights[3]});
+}
+
 /// Gives a program int8 weights, and adds their values to its Scope.
 class Quantizer {
  public:
@@ -74,16 +81,17 @@ class Quantizer {
     Var original;
     bool transposed;
     std::set<UseKind> kinds{};
-    /// What its products multiply it by.
+    /// What its products multiply it by, or the images that it is applied to.
     std::vector<Var> operands{};
-    /// For each column of those, the largest magnitude in the calibration batches.
+    /// For each of a channel's weights, the largest magnitude in the calibration batches.
     std::vector<float> peaks{};
     Var codes{}, scale{}, balance{}, restored{};
 
     /// No other use could undo a balance, and no run shows what a block multiplies by.
     bool can_balance() const {
       const auto is_visible = [](const Var& operand) { return operand.desc().block == BlockId::root; };
-      return kinds == std::set{UseKind::product} && std::ranges::all_of(operands, is_visible);
+      return !kinds.contains(UseKind::lookup) && !kinds.contains(UseKind::storage) &&
+             std::ranges::all_of(operands, is_visible);
     }
   };
 
@@ -94,7 +102,7 @@ class Quantizer {
     if (is_new) weights_.push_back({inputs[use->input], use->transposed});
     Weight& weight = weights_[place->second];
     weight.kinds.insert(use->kind);
-    if (use->kind == UseKind::product) weight.operands.push_back(inputs.front());
+    if (use->kind == UseKind::product || use->kind == UseKind::convolution) weight.operands.push_back(inputs.front());
     return {};
   }
 
@@ -117,8 +125,7 @@ class Quantizer {
       for (Weight& weight : weights_) {
         if (!weight.can_balance()) continue;
         for (const Var& operand : weight.operands) {
-          const Var x(copy, operand.id());
-          output(reduce_max(abs(view(x, x.shape())), {0}));
+          output(peaks_of(Var(copy, operand.id()), weight.original.shape()));
           owners.push_back(&weight);
         }
       }
@@ -171,7 +178,7 @@ class Quantizer {
   }
 
   std::vector<QuantizedWeight> round_all() {
-    constexpr std::array kind_names{"product", "lookup", "storage"};
+    constexpr std::array kind_names{"product", "convolution", "lookup", "storage"};
     std::vector<QuantizedWeight> report;
     const std::vector<LoDTensor> all = values();
     for (size_t k = 0; k < all.size(); ++k) {
@@ -197,6 +204,8 @@ class Quantizer {
     if (!use) return {};
     Weight& weight = weights_[places_.at({inputs[use->input].id(), use->transposed})];
     if (use->kind == UseKind::lookup) return {take_quantized_rows(weight.codes, weight.scale, inputs[1])};
+    if (use->kind == UseKind::convolution)
+      return {quantized_convolve(op, inputs[0], weight.codes, weight.scale, weight.balance)};
     if (use->kind == UseKind::product) {
       const Var product = quantized_matmul(inputs[0], weight.codes, weight.scale, weight.balance);
       return {op.attr<double>("alpha") == 1 ? product : scale(product, op.attr<double>("alpha"))};

@@ -22,7 +22,7 @@ struct QuantizeOptions {
 struct QuantizedWeight {
   /// Of its int8 parameter.
   std::string name;
-  /// `product`, `lookup`, or `storage` if it is turned back into f32 before it is used.
+  /// `product`, `convolution`, `lookup`, or `storage` if it is turned back into f32 before it is used.
   std::string use;
   std::vector<int64_t> shape;
   double error = 0;

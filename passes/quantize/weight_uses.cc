@@ -3,6 +3,7 @@
 #include "lodc/framework/graph/mentions.h"
 #include "lodc/framework/schema/expansion.h"
 #include "lodc/operators/kernels/quantized.h"
+#include "lodc/operators/quantized/quantized.h"
 #include "lodc/passes/optimize/nested_rewrite.h"
 #include "lodc/passes/optimize/passes.h"
 
@@ -10,6 +11,16 @@ namespace lodc {
 namespace {
 
 bool convolves(const OpDesc& op) { return op.type() == "conv2d" || op.type() == "convolve"; }
+
+/// Rounding the pixels pays only if enough filters read them, which rules out a depthwise convolution. A first layer
+/// on three colours is left out too, and is where rounding does most harm.
+bool convolves_in_integers(const OpDesc& op, const Type& filter) {
+  constexpr int64_t fewest_filters = 32;
+  constexpr int64_t fewest_weights = 32;
+  const int64_t depth = filter.numel(1, filter.rank()).value();
+  return filter.dim(0).value() >= fewest_filters * op.attr<int64_t>("groups") && depth >= fewest_weights &&
+         fits_quantized_filter(depth);
+}
 
 }  // namespace
 
@@ -78,7 +89,9 @@ std::vector<Var> WeightUses::open_up(const OpDesc& op, const std::vector<Var>& i
     return results;
   }
   const auto is_given_weights = [&](const Var& input) { return is_weight(input); };
-  if (convolves(op) || (op.type() != "call" && std::ranges::none_of(inputs, is_given_weights))) return {};
+  const bool wanted = convolves(op) ? is_weight(inputs[1]) && convolves_in_integers(op, inputs[1].type())
+                                    : op.type() == "call" || std::ranges::any_of(inputs, is_given_weights);
+  if (!wanted) return {};
   OpDesc bound = op;
   for (size_t next = 0; auto& slot : bound.inputs) {
     for (VarId& input : slot) input = inputs[next++].id();
@@ -90,8 +103,8 @@ std::optional<WeightUse> WeightUses::of(const OpDesc& op, const std::vector<Var>
   using Kind = WeightUse::Kind;
   if (is_fixed(op, inputs)) return std::nullopt;
   std::optional<WeightUse> use;
-  if (convolves(op)) {
-    use = {Kind::storage, 1};
+  if (convolves(op) && is_weight(inputs[1])) {
+    use = {convolves_in_integers(op, inputs[1].type()) ? Kind::convolution : Kind::storage, 1};
   } else if (op.type() == "take_rows") {
     use = {op.attr<double>("fill") == 0 ? Kind::lookup : Kind::storage, 0};
   } else if (op.type() == "matmul" && is_weight(inputs[1]) && inputs[1].rank() == 2) {

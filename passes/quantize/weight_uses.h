@@ -12,7 +12,7 @@
 namespace lodc {
 
 struct WeightUse {
-  enum class Kind : uint8_t { product, lookup, storage };
+  enum class Kind : uint8_t { product, convolution, lookup, storage };
 
   Kind kind;
   /// The weight's place among the op's inputs.

@@ -56,6 +56,26 @@ TEST_CASE_METHOD(Net, "an exported bigru_crf matches the executor") {
   check({scores, crf_decoding(scores, crf_transition(scores, {.initializer = init::normal(0, 0.1)}))});
 }
 
+TEST_CASE_METHOD(Net, "an exported int8 model matches the executor, and stores no f32 copy of a weight") {
+  const Var states = gru(sequence_conv(embedded, 32, 3, {.activation = "tanh"}), 32);
+  const Var images = view(states, {states.dim(0), 8, 2, 2});
+  const Var maps = conv2d(conv2d(images, 32, {3, 3}, {.paddings = {2, 2}}), 32, {4, 4}, {.groups = 32});
+  b.output(fc(maps, classes), "scores");
+  Scope scope;
+  initialize(program, scope);
+  const std::vector<TensorMap> all = batches();
+  const Quantized small = quantize(program, scope, all);
+  // At -O0 both sides run the same kernels in the same order, so no code can come out a step apart.
+  const CompileOptions plain{.optimize = false};
+  check_matches(Exported(small.program, small.scope, {.max = max, .compile = plain}), small.program, small.scope, plain,
+                all);
+  const Exported exported(small.program, small.scope, {.max = max});
+  check_matches(exported, small.program, small.scope, {}, all, 2e-3);
+  CHECK(exported.report.constant_bytes <= small.report.bytes_after);
+  CHECK_MENTIONS(read_file(exported.folder / "model.cc"), "take_quantized_rows", "quantized_matmul",
+                 "quantized_convolve", "dequantize");
+}
+
 TEST_CASE_METHOD(Net, "an exported lac_seg matches the executor") {
   if (environment("LODC_SHARED").empty()) {
     WARN("skipped: LODC_SHARED is not set");

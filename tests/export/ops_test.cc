@@ -67,8 +67,8 @@ class Medley {
 };
 
 TEST_CASE("every built-in op can be exported") {
-  const std::set<std::string> written_by_the_exporter{"assign_value", "cond",  "fused_map", "fused_matmul",
-                                                      "scan",         "while", "while_grad"};
+  const std::set<std::string> written_by_the_exporter{"assign_value",           "cond", "fused_map", "fused_matmul",
+                                                      "fused_quantized_matmul", "scan", "while",     "while_grad"};
   for (const OpSchema& schema : builtin_schemas()) {
     INFO(schema.type());
     const bool has_kernel = std::ranges::any_of(

@@ -328,6 +328,15 @@ void for_each_int8_product(const std::vector<float>& x, int64_t rows, const std:
     loops.multiply({{x.data(), depth}, {}, out.data(), channels, rows, channels, depth},
                    {packed.data(), scales.data(), nullptr, depth, true}, nullptr);
     check(out);
+    if (depth % kernels::quad != 0 || depth > kernels::deepest_filter) return;
+    INFO("as a convolution, with a place for each row");
+    std::vector<float> pixels(x.size()), maps(out.size(), -1);
+    std::vector<int64_t> taps(depth);
+    for (int64_t k = 0; k < rows * depth; ++k) pixels[(taps[k % depth] = k % depth * rows) + k / depth] = x[k];
+    loops.convolve({pixels.data(), taps.data(), depth, rows}, {channels, depth, rows}, weights.data(), nullptr, {},
+                   maps.data());
+    for (int64_t k = 0; k < rows * channels; ++k) out[k] = maps[k % channels * rows + k / channels];
+    check(out);
   };
   run(kernels::reference_quantized);
   on_each_target([&] {
@@ -363,7 +372,9 @@ TEST_CASE("int8 products are exact on every instruction set, where pairs of them
                           [&](const auto& out) { CHECK_CLOSE(LoDTensor::from(out), LoDTensor::from(wanted), 3e-7); });
   };
   for (int64_t rows = 1; rows <= 7; ++rows) check(rows, 64 + 3 * rows, 2 + 5 * rows, false);
-  check(53, 17, 19, false);
+  for (const int64_t rows : {20, 40, 53}) check(rows, 17, 8, false);
+  check(2, 1030, 4, false);
+  check(17, 1, kernels::deepest_filter, true);
   check(6, 64, 32, true);
   check(3, 2, kernels::deepest_quantized, true);
 }
@@ -371,8 +382,9 @@ TEST_CASE("int8 products are exact on every instruction set, where pairs of them
 TEST_CASE("an int8 product keeps a row that is not finite to itself, and takes any finite one") {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   constexpr float nan = std::numeric_limits<float>::quiet_NaN();
-  const std::vector<float> x{1, nan, -infinity, 1, 0, 0, 1e-42F, 0, -1.0e38F, 3.25e38F, 0, 255};
-  for_each_int8_product(x, 6, {1, 1}, [&](const std::vector<float>& out) {
+  const std::vector<float> x{1,      nan, 0, 0, -infinity, 1,        0, 0, 0, 0, 0, 0,
+                             1e-42F, 0,   0, 0, -1.0e38F,  3.25e38F, 0, 0, 0, 0, 0, 255};
+  for_each_int8_product(x, 6, {1, 1, 1, 1}, [&](const std::vector<float>& out) {
     CHECK_CLOSE(LoDTensor::from(out), LoDTensor::from(std::vector<float>{nan, nan, 0, 0, 2.25e38F, 255}));
   });
 }

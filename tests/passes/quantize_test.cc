@@ -132,6 +132,28 @@ TEST_CASE_METHOD(Quantizing, "filters, weights on the left of a product, and a s
   CHECK(uses_in(small) == Names(4, "storage"));
 }
 
+TEST_CASE_METHOD(Quantizing, "wide convolutions run in integers, with what follows them fused") {
+  feeds["images"] = random_tensor(random, f32, {2, 8, 7, 9});
+  // One loud channel calls for a balance.
+  for (float& pixel : feeds["images"].mutable_values<float>().first(7 * 9)) pixel *= 30;
+  const Var images = b.data("images", f32, {8, Dim::symbol("height"), Dim::symbol("width")});
+  const Var wide = relu(batch_norm(conv2d(images, 64, {3, 3}, {.strides = {2, 1}, .paddings = {1, 1}, .groups = 2})));
+  Quantized small = quantized(hard_swish(conv2d(wide, 64, {1, 1}) + wide));
+  check(small);
+  CHECK(uses_in(small) == Names(2, "convolution"));
+  CHECK(small.report.weights.front().balanced);
+  const auto plan = compile(small.program);
+  const Names calls = call_types(*plan);
+  CHECK(Names(calls.begin() + plan->stages.front().first_call, calls.end()) == Names(2, "quantized_convolve"));
+
+  const auto slope = [&](Program of, Scope values) {
+    const Var gradient = gradients({Builder(of).var("out")}, {Builder(of).var("images")}).front();
+    return Executor(compile(of, {.fetch = {gradient}}), values).run(feeds)[0];
+  };
+  // Rounding moves a few pixels across the bend of the relu.
+  CHECK(relative_error(slope(small.program, small.scope), slope(for_inference(program), scope)) < 0.15);
+}
+
 TEST_CASE_METHOD(Quantizing, "a table that is also the output layer is stored once") {
   const Var x = words(32);
   const Quantized small = quantized(matmul(tanh(x), b.var("table.w"), false, true, 0.25));

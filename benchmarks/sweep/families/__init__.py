@@ -37,6 +37,7 @@ UNTIMED = {op: f"Timed as a part of `{other}`." for op, other in SERVES.items()}
         ["dequantize", "take_quantized_rows", "quantized_matmul", "pack_quantized", "fused_quantized_matmul"],
         "`benchmarks/run int8` times it in whole models.",
     ),
+    "quantized_convolve": "`benchmarks/run int8_paddle` times it in whole models.",
     "fixed_level": "It makes offsets and no elements, and PyTorch has no levels.",
     "even_level": "It makes offsets and no elements, and PyTorch has no levels.",
 }

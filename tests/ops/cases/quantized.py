@@ -57,3 +57,18 @@ def case_products(b):
     call = f"fused_quantized_matmul(x, w, scale, balance, [gain], body={body})"
     want = x.like(np.maximum(balanced * gain, 0))
     yield Case(call, want, **operands | {"w": packed(w)}, balance=balance, gain=gain)
+
+
+def case_convolutions(b):
+    count, side, filters = (2, 11, 14) if b.large else (min(b.n_rows, 2), b.w + 2, 4)
+    x, w = b.values((count, 8, side, side)).astype(np.float32), codes(b, filters, 4, 3, 2)
+    scale, balance = factors(b, filters), factors(b, 24) * 64
+    seen = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (0, 0)]), (3, 2), (2, 3))
+    seen = seen[:, :, ::2].transpose(0, 2, 3, 1, 4, 5)
+    places = seen.shape[1:3]
+    rows = rounded(seen.reshape(-1, 24) * balance).reshape(count, *places, 2, 24)
+    maps = np.einsum("nhwgk,gfk->ngfhw", rows, w.reshape(2, -1, 24)).reshape(count, filters, *places)
+    window = f"kernels=[3, 2], strides=[2, 1], before=[1, 0], places={list(places)}, groups=2"
+    call = f'quantized_convolve(x, w, scale, Balance=balance, {window}, activation="clip", constants=[0, 6])'
+    want = np.clip(maps * scale[:, None, None], 0, 6).astype(np.float32)
+    yield Case(call, want, x=x, w=w, scale=scale, balance=balance)
