@@ -171,7 +171,7 @@ def test_the_command():
     assert python("-m", "lodc", "shapes", "nothing").returncode == 1
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/quantization.md"])
 def test_the_docs(page, tmp_path):
     blocks = re.findall(r"^```python( needs=\w+)?\n(.*?)^```", (SOURCE / page).read_text(), re.MULTILINE | re.DOTALL)
     code = "".join(text for needs, text in blocks if not needs or python("-c", f"import {needs[7:]}").returncode == 0)
