@@ -1,5 +1,12 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(lodc VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "A static-graph compiler for ragged tensors")
+
+if((CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16) OR
+   (CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 22))
+  message(FATAL_ERROR "lodc needs GCC 16 or Clang 22, but ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
+# There are no modules, and looking for them would preprocess each file twice.
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 option(LODC_BUILD_TOOLS "Build the lodc command" ${PROJECT_IS_TOP_LEVEL})
 option(LODC_BUILD_EXAMPLES "Build the examples and lodc-bench" ${PROJECT_IS_TOP_LEVEL})

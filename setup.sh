@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Installs lodc's dependencies on Debian 12, builds it in build/, and runs the example or the tests,
-# or makes the Python wheel.
+# or makes the Python wheel. GCC 16 and CMake 4.4 must be on the path.
 set -euo pipefail
 cd "$(dirname "$0")"
 
-packages=(g++ cmake ninja-build git libboost-graph-dev libfmt-dev catch2 libhwy-dev libcli11-dev
+packages=(ninja-build git libboost-graph-dev libfmt-dev catch2 libhwy-dev libcli11-dev
   nlohmann-json3-dev libzip-dev zlib1g-dev libprotobuf-dev protobuf-compiler python3-numpy python3-dev python3-venv graphviz)
 
 # Asks for root only if something is missing.

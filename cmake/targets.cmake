@@ -2,8 +2,6 @@
 function(lodc_target_defaults target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
   target_compile_options(${target} PRIVATE -Wall -Wextra $<$<BOOL:${LODC_WARNINGS_AS_ERRORS}>:-Werror>
-    # GCC 12 raises these wrongly, inside std::string and Boost.Graph.
-    "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
     # It takes a joined source for a header.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   if(LODC_SANITIZE)
@@ -97,7 +95,7 @@ function(lodc_configure_library)
   lodc_embed_headers(${generated}/embedded_headers.cc)
   target_include_directories(lodc SYSTEM PRIVATE ${generated})
 
-  target_compile_features(lodc PUBLIC cxx_std_20)
+  target_compile_features(lodc PUBLIC cxx_std_23)
   target_link_libraries(lodc PUBLIC fmt::fmt PRIVATE
     Boost::headers hwy::hwy lodc_deps::zip nlohmann_json::nlohmann_json protobuf::libprotobuf-lite Threads::Threads
     ZLIB::ZLIB ${CMAKE_DL_LIBS})
@@ -122,13 +120,6 @@ function(lodc_configure_library)
   endif()
   # Without this, GCC will not vectorise a conversion to integers that saturates.
   set_property(SOURCE operators/kernels/vector_conversion.cc APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
-  # GCC 12 can pass a value through an MMX register and not clear it, which turns the next long double into NaN.
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS -mno-mmx)
-  endif()
-  # At -O1, GCC 12 crashes on this file while it splits structures into scalars.
-  set_property(SOURCE operators/kernels/vector_convolution.cc APPEND PROPERTY COMPILE_OPTIONS
-    $<$<AND:$<CONFIG:Debug>,$<CXX_COMPILER_ID:GNU>>:-fno-tree-sra>)
   if(LODC_FUZZ)
     target_compile_options(lodc PRIVATE -fsanitize=fuzzer-no-link)
     # Readers spend their time in these two layers. Optimising the others would triple the build time.
