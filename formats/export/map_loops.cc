@@ -92,9 +92,8 @@ class MapWriter {
   static std::vector<uint8_t> arguments(const Instruction& instruction) {
     if (instruction.step == Instruction::Step::store) return {instruction.a};
     if (instruction.step != Instruction::Step::compute) return {};
-    std::vector<uint8_t> all{instruction.a, instruction.b, instruction.c};
-    all.resize(opcode_facts.at(static_cast<size_t>(instruction.opcode)).arity);
-    return all;
+    const std::array all{instruction.a, instruction.b, instruction.c};
+    return {all.begin(), all.begin() + opcode_facts.at(static_cast<size_t>(instruction.opcode)).arity};
   }
 
   std::string value_of(const Instruction& instruction) {

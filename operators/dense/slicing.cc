@@ -104,7 +104,8 @@ void expand_slice(Expansion& e) {
   Var out = strided_copy(x, shape, how);
   if (cut[0]) out = view(out, shape);
   const auto& dropped = e.attr<Ints>("decrease_axis");
-  e.set_output("Out", dropped.empty() ? out : unary("squeeze", out, {{"axes", dropped}}));
+  if (!dropped.empty()) out = unary("squeeze", out, {{"axes", dropped}});
+  e.set_output("Out", out);
 }
 
 OpSchema slice_op() {

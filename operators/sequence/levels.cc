@@ -193,9 +193,8 @@ void expand_sequence_reshape(Expansion& e) {
   const int64_t from = x.type().numel(1, x.rank()).value();
   const int64_t to = e.attr<int64_t>("new_dim");
   require(to > 0, "new_dim must be positive, not {}", to);
-  const Level level = from == to
-                          ? x.lod().back()
-                          : make_level(e.builder(), "scaled_level", {{"lod", x.lod()}, {"from", from}, {"to", to}});
+  Level level = x.lod().back();
+  if (from != to) level = make_level(e.builder(), "scaled_level", {{"lod", x.lod()}, {"from", from}, {"to", to}});
   e.set_output("Out", view_as(x, regrouped({x.dtype(), {0, to}}, outer, level)));
 }
 

@@ -26,8 +26,7 @@ Var add_position_encoding(Call& call, const Var& x) {
   const Builder builder = call.builder();
   require(x.rank() == (x.lod().empty() ? 3 : 2), "it needs sequences of vectors, not {}", x);
   const Dim half = x.dim(-1) / 2;
-  const Var place =
-      x.lod().empty() ? arange(builder, x.dim(1)) : builder.append_op("sequence_positions", {}, {{"lod", x.lod()}});
+  const Var place = x.lod().empty() ? arange(builder, x.dim(1)) : sequence_positions(x);
   const Var share = half == 1 ? fill_constant(builder, {1}, f64, 1)
                               : cast(arange(builder, half), f64) / extent(builder, half - 1, f64);
   const Var angle = view(cast(place, f64), {place.dim(0), 1}) * exp(share * -std::log(10000));
