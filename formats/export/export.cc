@@ -186,6 +186,13 @@ constexpr const char* source_text = R"({mark} Do not edit it. */
 #error "compile this as C++20"
 #endif
 
+// Unoptimised, libstdc++ would add assertions that need its library.
+#define _GLIBCXX_NO_ASSERTIONS
+#if defined(__GNUC__) && __GNUC__ >= 13 && !defined(__clang__)
+// It takes the span that an operand gives for a part of that operand.
+#pragma GCC diagnostic ignored "-Wdangling-reference"
+#endif
+
 #define LODC_EXPORTED
 #define LODC_MOST_AXES {axes}
 #define LODC_MOST_LEVELS {levels}
