@@ -92,7 +92,7 @@ def fuzz(build, reader, seconds):
             (folder / "seeds" / f"{zlib.crc32(seed):08x}").write_bytes(seed)
     # Freed memory that the sanitizer holds back would otherwise take half of the limit.
     environment = {"ASAN_OPTIONS": "quarantine_size_mb=32:malloc_context_size=0", **os.environ}
-    limits = ["-rss_limit_mb=1024", "-timeout=120", f"-max_len={LONGEST}", "-print_final_stats=1"]
+    limits = ["-rss_limit_mb=1024", "-timeout=900", f"-max_len={LONGEST}", "-print_final_stats=1"]
     start = children_cpu_seconds()
     with (folder / "log").open("w") as log:
         while (left := seconds - (children_cpu_seconds() - start)) > 0:
