@@ -38,7 +38,7 @@ void answer(int signal, siginfo_t*, void* context) {
 }
 
 [[gnu::constructor]] void start() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_sigaction = answer;
   action.sa_flags = SA_SIGINFO;
   sigaction(SIGSEGV, &action, nullptr);

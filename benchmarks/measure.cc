@@ -45,7 +45,7 @@ std::vector<lodc::TensorMap> read_batches(const std::string& path, const lodc::P
   Json batch = Json::array();
   int count = 0;
   for (std::string line; std::getline(lines, line);) {
-    if (line.find('[') == std::string::npos) continue;
+    if (!line.contains('[')) continue;
     for (Json& document : Json::parse(line)) batch.push_back(std::move(document));
     if (++count % joined != 0) continue;
     lodc::TensorMap& feeds = batches.emplace_back();

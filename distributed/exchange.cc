@@ -173,7 +173,7 @@ bool Exchange::gather_counts(int count) {
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Iallgather(&count, 1, MPI_INT, counts_.data(), 1, MPI_INT, world_.comm(), &request);
   world_.wait({&request, 1});
-  return std::ranges::count(counts_, -1) > 0;
+  return std::ranges::contains(counts_, -1);
 }
 
 int64_t Exchange::gather(std::span<const int64_t> index, const std::byte* rows) {

@@ -51,7 +51,7 @@ void add_collective(Rewriter& r, Placement& placement) {
     const std::vector<VarId> old = flatten(r.op().outputs);
     std::vector<Var> results = own_results().all();
     for (size_t k = 0; k < old.size(); ++k) {
-      if (std::ranges::count(terms, old[k]) > 0) results[k] = all_reduce(results[k]);
+      if (std::ranges::contains(terms, old[k])) results[k] = all_reduce(results[k]);
     }
     r.replace(results);
   }

@@ -13,7 +13,7 @@ namespace lodc::mpi {
 namespace {
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::count(names, name) > 0;
+  return std::ranges::contains(names, name);
 }
 
 /// The type of the op that the user wrote, of which this is a part or the gradient.
@@ -64,7 +64,7 @@ Placement::Placement(const Program& program, const Options& options) : example_w
   for (const VarId feed : program.arguments(VarKind::feed)) {
     const VarDesc& desc = program.var(feed);
     const bool has_examples = desc.type.rank() > 0 && !desc.type.dim(0).is_constant();
-    if (has_examples && std::ranges::count(options.shared_feeds, desc.name) == 0) add_rows(desc.type);
+    if (has_examples && !std::ranges::contains(options.shared_feeds, desc.name)) add_rows(desc.type);
   }
   require(!extents_.empty(), "no feed has a varying number of rows, so there is no batch to deal out");
   for (const std::string& name : options.shared_feeds) {
@@ -131,8 +131,8 @@ void Placement::add_levels(const OpView& op) {
 bool Placement::is_vouched_for(const OpDesc& op) const {
   const std::string& type = written_as(op);
   const bool by_sequence = type.starts_with("sequence_") && !is_among(type, {"sequence_gather", "sequence_spans"});
-  return (by_sequence && is_builtin(type)) || std::ranges::count(example_wise_, type) > 0 ||
-         std::ranges::count(example_wise_, op.type()) > 0;
+  return (by_sequence && is_builtin(type)) || std::ranges::contains(example_wise_, type) ||
+         std::ranges::contains(example_wise_, op.type());
 }
 
 bool Placement::works_along_batch(const OpView& op) const {
@@ -300,7 +300,7 @@ std::vector<VarId> Placement::terms_of_blocks(const OpView& op) {
     std::vector<Type> given = op.inputs("Init");
     const size_t carried = given.size();
     std::ranges::copy(op.inputs("Whole"), std::back_inserter(given));
-    require_exact(std::ranges::count(results_of_block(op, "body", given), Part::term) == 0,
+    require_exact(!std::ranges::contains(results_of_block(op, "body", given), Part::term),
                   "it carries a sum over the batch, but ranks cannot talk inside a sub-block");
     for (size_t k = 0; k < carried; ++k) {
       require_exact(is_split(given[k]) == is_split(op.type(op.block("body").results[k + 1])),

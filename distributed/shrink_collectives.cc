@@ -60,7 +60,7 @@ void send_rows(Rewriter& r) {
 }  // namespace
 
 void shrink_collectives(Program& program) {
-  if (std::ranges::count(program.ops(), "all_reduce", &OpDesc::type) == 0) return;
+  if (!std::ranges::contains(program.ops(), "all_reduce", &OpDesc::type)) return;
   for (const auto rule : {add_before_sending, send_rows}) {
     if (rewrite(program, rule)) remove_dead_code(program);
   }

@@ -32,7 +32,7 @@ const char* doing(Activity activity) {
 
 /// The first rank whose `field` is not that of rank 0, or 0.
 template <class Field>
-int odd_one(const std::vector<Roll>& rolls, Field Roll::*field) {
+int odd_one(const std::vector<Roll>& rolls, Field Roll::* field) {
   const auto odd = std::ranges::find_if(rolls, [&](const Roll& roll) { return roll.*field != rolls[0].*field; });
   return odd == rolls.end() ? 0 : static_cast<int>(odd - rolls.begin());
 }
@@ -130,7 +130,7 @@ void World::together(const std::function<void()>& action) {
   } catch (...) {
     failure = std::current_exception();
   }
-  if (std::ranges::count(all_gather<char>(failure ? 1 : 0), 1) > 0) share_failure(failure);
+  if (std::ranges::contains(all_gather<char>(failure ? 1 : 0), 1)) share_failure(failure);
 }
 
 void World::share_failure(const std::exception_ptr& failure) {

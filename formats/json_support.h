@@ -75,7 +75,7 @@ class JsonChecker final : public Json::json_sax_t {
 /// last.
 inline Json parse_json_object(std::string_view text, JsonLimits limits = {}) {
   // The library would take one for the end of the text, and ignore the rest.
-  require(text.find('\0') == std::string_view::npos, "it has a zero byte, at offset {}", text.find('\0'));
+  require(!text.contains('\0'), "it has a zero byte, at offset {}", text.find('\0'));
   JsonChecker checker(limits);
   Json::sax_parse(text, &checker);
   Json json = translating_json_errors([&] { return Json::parse(text); });

@@ -63,8 +63,8 @@ std::string mismatch(const VarDesc& var, const LoDTensor& value) {
 }
 
 void save(const Path& path, const Program& program, const Scope& current, const StringMap& files, bool needs_all) {
-  const Scope scope =
-      current;  // NOLINT(performance-unnecessary-copy-initialization): one version, whatever other threads do
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): one version, whatever other threads do
+  const Scope scope = current;
   Safetensors contents{.metadata = {{version_key, std::to_string(model_format_version)},
                                     {program_key, to_string(program)},
                                     {step_key, std::to_string(scope.step)}},

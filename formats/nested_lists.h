@@ -14,7 +14,7 @@ void check_range(double value, DType dtype);
 template <Element T, class Source>
 class NestedListReader {
  public:
-  using Node = typename Source::Node;
+  using Node = Source::Node;
 
   explicit NestedListReader(const Type& type)
       : type_(type), lod_(type.lod.size(), Offsets{0}), dims_(type.shape.size(), -1) {}

@@ -18,7 +18,7 @@ std::string_view field(std::string_view header, std::string_view key) {
 }
 
 Dims parse_shape(std::string_view text) {
-  require(text.starts_with('(') && text.find(')') != std::string_view::npos, "its shape is damaged");
+  require(text.starts_with('(') && text.contains(')'), "its shape is damaged");
   text = text.substr(1, text.find(')') - 1);
   Dims dims;
   for (size_t at = 0; (at = text.find_first_not_of(", L", at)) != std::string_view::npos;) {

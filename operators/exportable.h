@@ -40,7 +40,7 @@ struct Exportable {
 
   /// A copy with one of the members above set.
   template <class Member>
-  Exportable with(Member Exportable::*member, std::type_identity_t<Member> value) const {
+  Exportable with(Member Exportable::* member, std::type_identity_t<Member> value) const {
     Exportable copy = *this;
     copy.*member = value;
     return copy;

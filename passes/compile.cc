@@ -63,7 +63,7 @@ std::vector<Step>::iterator find_step(std::vector<Step>& steps, const std::strin
 std::vector<Step> steps_for(const CompileOptions& options) {
   std::vector<Step> steps = builtin_steps();
   for (const Pass& pass : options.passes) {
-    require(pass.run && std::ranges::count(steps, pass.name, &Step::name) == 0,
+    require(pass.run && !std::ranges::contains(steps, pass.name, &Step::name),
             "the pass {} needs a function and a name of its own", spell(pass.name));
     auto place = find_step(steps, pass.after) + 1;
     require(place <= find_step(steps, "isolate_outputs"), "the pass {} must come before isolate_outputs", pass.name);
@@ -74,7 +74,7 @@ std::vector<Step> steps_for(const CompileOptions& options) {
     require(!find_step(steps, name)->required, "the pass {} cannot be switched off", name);
   }
   std::erase_if(steps, [&](const Step& step) {
-    return !step.required && (!optimizes(options) || std::ranges::count(options.disable, step.name) > 0);
+    return !step.required && (!optimizes(options) || std::ranges::contains(options.disable, step.name));
   });
   return steps;
 }

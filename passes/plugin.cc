@@ -6,7 +6,7 @@ namespace lodc {
 
 std::vector<Pass> load_plugin(const std::string& path) {
   // Without a slash, dlopen would search the system's folders instead of this one.
-  const std::string file = path.find('/') == std::string::npos ? "./" + path : path;
+  const std::string file = !path.contains('/') ? "./" + path : path;
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr)
     fail("cannot load the plugin {}", dlerror());  // NOLINT(concurrency-mt-unsafe): it is per thread

@@ -116,7 +116,7 @@ std::string backward(const Arguments& arguments) {
   // The seed is credited to the line that makes the loss.
   Location where = Location::in_file(arguments.model, 1);
   for (const OpDesc& op : program.ops()) {
-    if (std::ranges::count(flatten(op.outputs), loss.var) > 0) where = op.provenance.where;
+    if (std::ranges::contains(flatten(op.outputs), loss.var)) where = op.provenance.where;
   }
   program.outputs = program.default_outputs();
   const Builder builder(program);
@@ -171,7 +171,7 @@ std::string plan(const Arguments& arguments) {
   if (arguments.dump_after.empty()) return to_string(*compile(session.program, options));
   const std::vector<std::string> names = pass_names(options);
   const bool all = arguments.dump_after == "all";
-  require(all || std::ranges::count(names, arguments.dump_after) > 0, "no pass {} runs; the passes are {}",
+  require(all || std::ranges::contains(names, arguments.dump_after), "no pass {} runs; the passes are {}",
           arguments.dump_after, fmt::join(names, ", "));
   std::string dumps;
   options.dump = [&](const std::string& pass, const std::string& text) {

@@ -116,6 +116,7 @@ std::vector<std::string> load_saved(const Json& request, std::optional<Subject>&
     model = load_model(path, options);
   }
   std::vector<std::string> names;
+  names.reserve(model.program.outputs.size());
   for (const Output& output : model.program.outputs) names.push_back(output.name);
   model.program = for_inference(model.program, {names.begin(), names.end()});
   Subject& loaded = subject.emplace(std::move(model), std::move(batches));
@@ -155,6 +156,6 @@ int main() {
     } catch (const std::exception& error) {
       reply = {{"error", error.what()}};
     }
-    std::cout << reply << std::endl;
+    std::cout << reply << '\n' << std::flush;
   }
 }

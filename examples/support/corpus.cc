@@ -22,7 +22,7 @@ std::vector<Sentence> read_conllu(const std::filesystem::path& path) {
   int document = -1;
   for (const std::string& line : split(lodc::read_file(path), '\n')) {
     const std::vector<std::string> cells = split(line, '\t');
-    if (line.find("# newdoc") != std::string::npos) {
+    if (line.contains("# newdoc")) {
       ++document;
     } else if (const size_t id = line.find("# sent_id = "); id != std::string::npos) {
       sentences.push_back({{}, {}, split(line.substr(line.find("= ", id) + 2), '-').at(0), document});

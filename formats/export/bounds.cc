@@ -111,7 +111,7 @@ bool Bounds::limit_items(const LoD& levels) {
 }
 
 bool Bounds::apply(const Plan& plan, const Plan::Comparison& check, const std::vector<Dim>& extents) {
-  const auto take = [&](Dim to, Dim from) { return std::ranges::count(extents, to) > 0 && limit(to, most(from)); };
+  const auto take = [&](Dim to, Dim from) { return std::ranges::contains(extents, to) && limit(to, most(from)); };
   bool fell = false;
   for (const auto& [to, from] : {std::pair(check.left, check.right), std::pair(check.right, check.left)}) {
     if (!check.of_levels) {
@@ -128,7 +128,7 @@ bool Bounds::apply(const Plan& plan, const Plan::Comparison& check, const std::v
 }
 
 void Bounds::settle(const Plan& plan, const Plan::Stage& stage, const std::vector<Dim>& extents, const LoD& levels) {
-  const auto is_new = [&](Dim dim) { return std::ranges::count(extents, dim) > 0; };
+  const auto is_new = [&](Dim dim) { return std::ranges::contains(extents, dim); };
   for (const Dim extent : extents) limit(extent, stated_->find(extent.name()));
   for (const Level level : levels) limit(level, stated_longest(level));
   // An older extent has been checked against its bound already, and must keep it.

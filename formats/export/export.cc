@@ -100,8 +100,7 @@ void check_options(const ExportOptions& options) {
   const std::string& name = options.name;
   constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
   require(!name.empty() && letters.find(name.front()) != std::string_view::npos && !name.ends_with('_') &&
-              name.find("__") == std::string::npos &&
-              name.find_first_not_of(std::string(letters) + "0123456789_") == std::string::npos,
+              !name.contains("__") && name.find_first_not_of(std::string(letters) + "0123456789_") == std::string::npos,
           "a model's name must be a letter and then letters, digits and single underscores, not {}", quote(name));
   for (const auto& [bounded, most] : options.max)
     require(most >= 0 && most < unbounded, "the bound of {} cannot be {}", spell(bounded), most);

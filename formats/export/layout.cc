@@ -104,6 +104,7 @@ class CallPlanner {
     if (backward) {
       // A gradient is as large as its value.
       std::vector<std::vector<Type>> alike;
+      alike.reserve(taken.size() + last.size());
       for (size_t k = 0; k < taken.size() + last.size(); ++k) alike.push_back({taken[k % taken.size()]});
       add_body(inner.inside(arguments("backward"), alike));
     }

@@ -110,7 +110,7 @@ class MapWriter {
   bool is_read(size_t position) const {
     const uint8_t target = map_.code[position].target;
     for (const Instruction& later : std::span(map_.code).subspan(position + 1)) {
-      if (std::ranges::count(arguments(later), target) > 0) return true;
+      if (std::ranges::contains(arguments(later), target)) return true;
       if (later.target == target) break;
     }
     return false;

@@ -47,8 +47,7 @@ std::string Sources::add_file(const Path& file) {
   const auto [entry, is_new] = users_.try_emplace(std::filesystem::canonical(file));
   if (!is_new) return entry->second;
   std::string name = file.filename().string();
-  std::ranges::replace_if(
-      name, [](char c) { return c <= ' ' || c > '~' || c == '"' || c == '\\' || c == '?'; }, '_');
+  std::ranges::replace_if(name, [](char c) { return c <= ' ' || c > '~' || c == '"' || c == '\\' || c == '?'; }, '_');
   while (files_.contains("custom/" + name)) name.insert(0, "other_");
   entry->second = "custom/" + name;
   with_place(file.string(),

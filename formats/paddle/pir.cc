@@ -168,7 +168,7 @@ int64_t integer_of(const Json& number) {
   return number.is_boolean() ? static_cast<int64_t>(number.get<bool>()) : number.get<int64_t>();
 }
 
-int32_t element_called(std::string_view name, std::string_view ElementType::*spelling) {
+int32_t element_called(std::string_view name, std::string_view ElementType::* spelling) {
   const auto* found = std::ranges::find(element_types, name, spelling);
   return found == element_types.end() ? -1 : found->number;
 }

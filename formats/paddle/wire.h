@@ -20,8 +20,8 @@ inline constexpr std::array combined_file_names{"__params__", "params", "__param
 /// Whether a variable's name can be that of its file. It may have folders in it, but never leads out.
 inline bool stays_in_folder(const std::string& name) {
   const Path relative(name);
-  return !name.empty() && name.find('\0') == std::string::npos && relative.is_relative() &&
-         std::ranges::count(relative, Path("..")) == 0;
+  return !name.empty() && !name.contains('\0') && relative.is_relative() &&
+         !std::ranges::contains(relative, Path(".."));
 }
 
 /// Reads the tensor that starts at `offset`, and moves that past it.

@@ -65,7 +65,8 @@ Scene scene_of(const Plan& plan) {
 /// How many of an op's inputs are passed on as its block's last arguments: the lists that end its slots.
 size_t passed_on(const Program& program, const OpDesc& op, const Block& block) {
   size_t count = 0;
-  for (size_t slot = op.inputs.size(); slot-- > 0 && op.schema->inputs()[slot].list;) count += op.inputs[slot].size();
+  for (size_t end = op.inputs.size(); end > 0 && op.schema->inputs()[end - 1].list; --end)
+    count += op.inputs[end - 1].size();
   if (count > block.arguments.size()) return 0;
   const auto dtype = [&](VarId id) { return program.var(id).type.dtype; };
   const std::vector<VarId> inputs = flatten(op.inputs);

@@ -115,7 +115,7 @@ std::string legend(const Diagram& diagram) {
                          colours.line, colours.name);
   };
   for (const Role role : {Role::forward, Role::backward, Role::update}) {
-    if (std::ranges::count(diagram.nodes, role, &Diagram::Node::role) > 0) add(colours_of(role));
+    if (std::ranges::contains(diagram.nodes, role, &Diagram::Node::role)) add(colours_of(role));
   }
   if (std::ranges::any_of(diagram.boxes, &Diagram::Box::fused)) add(fused_colours);
   add(terminal_colours);

@@ -102,6 +102,7 @@ std::vector<int> Graph::producers(std::span<const VarId> vars) const {
 
 std::vector<int> Graph::roots() const {
   std::vector<VarId> vars;
+  vars.reserve(program_.outputs.size());
   for (const Output& output : program_.outputs) vars.push_back(output.var);
   for (const Update& update : program_.updates) vars.push_back(update.value);
   std::vector<int> ops = producers(vars);

@@ -8,8 +8,15 @@
 
 namespace lodc {
 
+// A Var's references point into its Program, and outlive the Var.
+#if __has_cpp_attribute(gnu::no_dangling)
+#define LODC_NO_DANGLING [[gnu::no_dangling]]
+#else
+#define LODC_NO_DANGLING
+#endif
+
 /// A handle on a variable of a Program. It follows the Program if that moves.
-class Var {
+class LODC_NO_DANGLING Var {
  public:
   /// Stands for an absent optional input.
   Var() = default;

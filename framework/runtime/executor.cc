@@ -93,7 +93,7 @@ void Executor::bind_feeds(const Feeds& feeds) {
       const LoDTensor*& slot = feeds_[feed - plan_->feeds.begin()];
       require(slot == nullptr, "the feed {} is given twice", given.name);
       slot = given.tensor;
-    } else if (std::ranges::count(plan_->unused_feeds, given.name) == 0) {
+    } else if (!std::ranges::contains(plan_->unused_feeds, given.name)) {
       fail("the program has no feed {}; it needs [{}]", spell(given.name), fmt::join(names_of(plan_->feeds), ", "));
     }
   });

@@ -41,8 +41,7 @@ void parallel_ranges(int parts, int64_t count, const Body& body) {
   if (parts <= 1 || count == 1) return body(int64_t{0}, count);
   const auto tasks = static_cast<int>(std::min<int64_t>(parts, count));
   const auto task = [&body, count, tasks](int k) { body(count * k / tasks, count * (k + 1) / tasks); };
-  run_tasks(
-      tasks, [](const void* argument, int k) { (*static_cast<decltype(&task)>(argument))(k); }, &task);
+  run_tasks(tasks, [](const void* argument, int k) { (*static_cast<decltype(&task)>(argument))(k); }, &task);
 }
 
 /// Calls `body(begin, end)` over [0, count), on as many threads as `work` in all makes worthwhile.

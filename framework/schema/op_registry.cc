@@ -31,6 +31,7 @@ const OpSchema& OpRegistry::at(std::string_view type) const {
 std::vector<const OpSchema*> OpRegistry::all() const {
   const std::shared_lock lock(mutex_);
   std::vector<const OpSchema*> schemas;
+  schemas.reserve(schemas_.size());
   for (const auto& entry : schemas_) schemas.push_back(&entry.second);
   return schemas;
 }

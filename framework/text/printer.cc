@@ -25,6 +25,7 @@ class Printer {
     }
     stores();
     std::vector<std::string> outputs;
+    outputs.reserve(program_.outputs.size());
     for (const auto& [name, var] : program_.outputs) {
       outputs.push_back(name == program_.name_of(var) ? use(var) : fmt::format("{} = {}", spell(name), use(var)));
     }

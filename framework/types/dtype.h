@@ -21,7 +21,7 @@ inline constexpr std::array all_dtypes{f32, f64, i32, i64, boolean, i8};
 
 template <class T>
 concept Element = std::is_same_v<T, float> || std::is_same_v<T, double> || std::is_same_v<T, int32_t> ||
-    std::is_same_v<T, int64_t> || std::is_same_v<T, bool> || std::is_same_v<T, int8_t>;
+                  std::is_same_v<T, int64_t> || std::is_same_v<T, bool> || std::is_same_v<T, int8_t>;
 
 template <Element T>
 inline constexpr DType dtype_of = std::is_same_v<T, float>     ? f32

@@ -12,9 +12,8 @@ struct Level::Node {
 };
 
 Level::Level(const std::string& name, Dim groups, Dim items)
-    : node_(intern<Node>(fmt::format("{};{};{}", quote(name), groups, items), [&] {
-        return Node{name, groups, items};
-      })) {}
+    : node_(intern<Node>(fmt::format("{};{};{}", quote(name), groups, items),
+                         [&] { return Node{name, groups, items}; })) {}
 
 Level Level::fed(const std::string& name, Dim items) { return {name, Dim::symbol(name + ".count"), items}; }
 

@@ -40,12 +40,14 @@ void cond_gradient(GradOpMaker& g) {
   for (size_t k = 0; k < g.op().output("Out").size(); ++k) {
     if (g.has_output_grad("Out", k)) seeds.push_back(g.output_grad("Out", k));
   }
+  wanted.reserve(inputs.size());
   for (size_t k = 0; k < inputs.size(); ++k) wanted.push_back(g.wants("X", k));
   const std::vector<Var> gradients =
       append_cond(g.input("Cond"), joined({inputs, seeds}), [&](int branch, const std::vector<Var>& in) {
         Dealer<Var> dealer(in);
         const std::vector<Var> arguments = dealer.take(inputs.size());
         std::vector<Var> given;
+        given.reserve(g.op().output("Out").size());
         for (size_t k = 0; k < g.op().output("Out").size(); ++k)
           given.push_back(g.has_output_grad("Out", k) ? dealer.take(1).front() : Var());
         std::vector<Var> results =

@@ -131,6 +131,7 @@ void while_gradient(GradOpMaker& g) {
   const size_t count = carried.initial.size();
   std::vector<Var> seeds;
   std::vector<bool> wanted(count, true);
+  seeds.reserve(count);
   for (size_t k = 0; k < count; ++k) seeds.push_back(g.output_grad("Out", k));
   for (size_t k = 0; k < g.op().input("Whole").size(); ++k) wanted.push_back(g.wants("Whole", k));
   Ints summed;
@@ -286,7 +287,7 @@ std::vector<Var> while_loop(const LoopCondition& condition, const BlockBody& bod
     require(k < types.size() && types[k].rank() > 0, "{}: no carried value {} has rows to vary", where, k);
   for (size_t k = 0; k < types.size(); ++k) {
     const bool varies = types[k].rank() > 0 && (!types[k].dim(0).is_constant() || !types[k].lod.empty());
-    if (varies || std::ranges::count(options.varying, k) > 0)
+    if (varies || std::ranges::contains(options.varying, k))
       types[k] = loosened(types[k], fmt::format("{}.{}", prefix, k));
   }
   const Var first = condition(initial);

@@ -12,8 +12,7 @@ template <class Body>
 OpSchema with_copy_kernels(OpSchema schema, Body) {
   schema.kernels<float, double, int32_t, int64_t, bool>(
       []<class T>(const KernelContext& k) { Body{}(k, kernels::copy_kernels<T>(false)); });
-  schema.kernel(
-      f32, [](const KernelContext& k) { Body{}(k, kernels::copy_kernels<float>(true)); }, Device::cpu);
+  schema.kernel(f32, [](const KernelContext& k) { Body{}(k, kernels::copy_kernels<float>(true)); }, Device::cpu);
   return schema;
 }
 

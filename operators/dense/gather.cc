@@ -163,9 +163,7 @@ OpSchema first_occurrence_op() {
       .required_attr("height", AttrKind::dim)
       .no_gradient(no_gradient_of_index)
       .never_fails()
-      .infer([](InferShapeContext& context) {
-        context.set_output("Out", {i64, {context.attr<Dim>("height")}});
-      })
+      .infer([](InferShapeContext& context) { context.set_output("Out", {i64, {context.attr<Dim>("height")}}); })
       .kernel(i64, first_occurrence_kernel)
       .trait(portable("gather.h", "first_occurrence_kernel(k)"));
 }

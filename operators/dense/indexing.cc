@@ -18,9 +18,7 @@ OpSchema arange_op() {
       .attr("step", Dim(1))
       .no_gradient("It has no input.")
       .never_fails()
-      .infer([](InferShapeContext& context) {
-        context.set_output("Out", {i64, {context.attr<Dim>("count")}});
-      })
+      .infer([](InferShapeContext& context) { context.set_output("Out", {i64, {context.attr<Dim>("count")}}); })
       .lower([](Lowering& lowering) { lowering.sizes = {lowering.attr<Dim>("step")}; })
       .kernel(i64, arange_kernel)
       .trait(portable("sources.h", "arange_kernel(k)"));

@@ -169,6 +169,7 @@ OpSchema split_op() {
       .infer(infer_split)
       .gradient([](GradOpMaker& g) {
         std::vector<Var> parts;
+        parts.reserve(g.op().output("Out").size());
         for (size_t k = 0; k < g.op().output("Out").size(); ++k) parts.push_back(g.output_grad("Out", k));
         g.set_input_grad("X", concat(parts, axis_of(g.view())));
       })

@@ -24,8 +24,8 @@ inline void convert_run(ElementType from_type, const void* from, int64_t count, 
 Conversion vector_conversion();
 
 template <class T>
-inline constexpr ElementType element_type_of = std::is_floating_point_v<T>
-                                                   ? (sizeof(T) == 4 ? ElementType::f32 : ElementType::f64)
-                                                   : (sizeof(T) == 4 ? ElementType::i32 : ElementType::i64);
+inline constexpr ElementType element_type_of =
+    std::is_floating_point_v<T> ? (sizeof(T) == 4 ? ElementType::f32 : ElementType::f64)
+                                : (sizeof(T) == 4 ? ElementType::i32 : ElementType::i64);
 
 }  // namespace lodc::kernels

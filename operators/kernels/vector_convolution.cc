@@ -55,9 +55,7 @@ HWY_NOINLINE HWY_FLATTEN void convolve_tile(const Strip& s, int64_t first) {
   const auto place = [&](int f, int j) { return (first + f) * map_stride + along(j); };
   const auto load = [&](const float* data, int f, int j) HWY_ATTR { return load_or(data + place(f, j), width, 0); };
   if (s.resumes) sums.update([&](V x, int f, int j) HWY_ATTR { return Add(x, load(maps, f, j)); });
-  if (s.finishes)
-    sums.finish(
-        s.finishing, [&](int f) { return first + f; }, load);
+  if (s.finishes) sums.finish(s.finishing, [&](int f) { return first + f; }, load);
   if (s.streams) return sums.update([&](V x, int f, int j) HWY_ATTR { return Stream(x, d, maps + place(f, j)), x; });
   sums.update([&](V x, int f, int j) HWY_ATTR {
     store_up_to(x, maps + place(f, j), width);

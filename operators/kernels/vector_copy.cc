@@ -47,7 +47,7 @@ HWY_INLINE void transpose_tile(const float* from, int64_t from_stride, int64_t h
   V tile[lanes];
   for (int64_t k = 0; k < lanes; ++k)
     tile[k] = Whole || k < height ? load_or(from + k * from_stride, Whole ? lanes : width, 0) : Zero(d);
-    // Each round rotates the bits of an element's place in the tile by one.
+  // Each round rotates the bits of an element's place in the tile by one.
 #pragma GCC unroll 4
   for (int64_t round = 1; round < lanes; round *= 2) {
     V next[lanes];

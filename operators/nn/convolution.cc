@@ -263,7 +263,7 @@ OpSchema quantized_convolve_op() {
                 "Balance must have a number for each weight of a filter");
       })
       .differentiate_as([](Expansion& e) {
-        const Shape shape = e.input("Filter").shape();
+        const Shape& shape = e.input("Filter").shape();
         const Var filter = dequantize(e.input("Filter"), fill_constant(e.builder(), {shape[0]}, f32, 1));
         expand_finished_maps(
             e, e.has_input("Balance") ? filter * view(e.input("Balance"), {shape[1], shape[2], shape[3]}) : filter);

@@ -142,7 +142,7 @@ Var inverse_length(const Var& x) {
 }
 
 void expand_cos_sim(Expansion& e) {
-  const Type given = e.input("X").type();
+  const Type& given = e.input("X").type();
   require(given.rank() >= 2, "X must be rows of numbers, [rows, ...]");
   e.require_same_shape(given.with_rows(1).shape, e.input("Y").type().with_rows(1).shape, "the rows of X and Y");
   const Var x = flatten(e.input("X"));

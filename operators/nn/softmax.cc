@@ -33,9 +33,7 @@ OpSchema row_softmax_op(OpSchema schema, bool logarithm) {
             e.set_output("Out", view(out, x.shape(), x.lod()));
           },
           [](const OpView& op) { return too_narrow(op.input("X").numel(axis_of(op) + 1, op.input("X").rank())); })
-      .lower([logarithm](Lowering& lowering) {
-        lowering.params = SoftmaxParams{axis_of(lowering), logarithm};
-      });
+      .lower([logarithm](Lowering& lowering) { lowering.params = SoftmaxParams{axis_of(lowering), logarithm}; });
   return with_float_kernels(schema, [](const KernelContext& k, const auto& machine) { softmax_kernel(k, machine); })
       .trait(portable<SoftmaxParams>("softmax.h", "softmax_kernel(k, machine)"));
 }

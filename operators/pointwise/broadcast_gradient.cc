@@ -25,7 +25,7 @@ Var aligned_input(const GradOpMaker& maker, std::string_view slot) {
 
 void set_broadcast_grad(GradOpMaker& maker, std::string_view slot, const Var& gradient) {
   if (!maker.wants(slot)) return;
-  const Type input = maker.input(slot).type();
+  const Type& input = maker.input(slot).type();
   const Shape shape = aligned_shape(maker, input);
   Ints axes;
   for (int axis = 0; axis < gradient.rank(); ++axis) {

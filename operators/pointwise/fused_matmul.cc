@@ -27,7 +27,7 @@ struct Epilogue {
 /// If the product is read only to add a row or a matrix, takes that op out of the region and returns it.
 const OpDesc* take_addition(const Lowering& lowering, Region& region, Epilogue& epilogue) {
   const VarId product = region.arguments.front();
-  const auto reads_product = [&](const OpDesc* op) { return std::ranges::count(flatten(op->inputs), product) > 0; };
+  const auto reads_product = [&](const OpDesc* op) { return std::ranges::contains(flatten(op->inputs), product); };
   const auto reader = std::ranges::find_if(region.ops, reads_product);
   if (std::ranges::count_if(region.ops, reads_product) != 1) return nullptr;
   const OpDesc& op = **reader;
@@ -163,9 +163,7 @@ OpSchema& add_epilogue(OpSchema& schema, Dim (*operations)(const OpView&), Var (
         count_body(op, cost);
         cost.operations = cost.operations + operations(op);
       })
-      .differentiate_as([product](Expansion& e) {
-        inline_body(e, joined<Var>({{product(e)}, e.inputs("Extra")}));
-      });
+      .differentiate_as([product](Expansion& e) { inline_body(e, joined<Var>({{product(e)}, e.inputs("Extra")})); });
 }
 
 }  // namespace

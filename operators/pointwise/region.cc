@@ -258,7 +258,7 @@ RegionCode lower_region(Lowering& lowering, const Region& region, bool keep_matr
   return {assembly.code,
           assembly.registers,
           assembly.uniforms,
-          std::ranges::count(assembly.code, Step::gather, &Instruction::step) > 0,
+          std::ranges::contains(assembly.code, Step::gather, &Instruction::step),
           static_cast<int>(lowering.sizes.size()),
           compute,
           assembly.work * scalar_penalty + std::ssize(region.arguments) + std::ssize(region.results),

@@ -15,8 +15,7 @@ template <void (*Body)(const KernelContext&, const Machine<float>&)>
 OpSchema with_f32_kernels(OpSchema schema, DType first) {
   schema.trait(portable("quantized.h", schema.type() + "_kernel(k, machine_for<float>(k))"));
   schema.kernel(first, [](const KernelContext& k) { Body(k, machine_for<float>(k, Device::reference)); });
-  return schema.kernel(
-      first, [](const KernelContext& k) { Body(k, machine_for<float>(k, Device::cpu)); }, Device::cpu);
+  return schema.kernel(first, [](const KernelContext& k) { Body(k, machine_for<float>(k, Device::cpu)); }, Device::cpu);
 }
 
 const Type& constant_shaped(const OpView& op, const char* slot) {

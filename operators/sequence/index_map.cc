@@ -106,9 +106,7 @@ OpSchema repeats_op() {
             context.derived_level("repeat", {level, counts}, counts.items(), level.items() * counts.items());
         context.set_output("Out", {i64, {copies.items()}, {copies}});
       })
-      .lower([](Lowering& lowering) {
-        lowering.levels = {level_of(lowering), counts_of(lowering)};
-      })
+      .lower([](Lowering& lowering) { lowering.levels = {level_of(lowering), counts_of(lowering)}; })
       .measure(measure_repeats)
       .kernel(i64, repeats_kernel)
       .trait(portable("index_map.h", "repeats_kernel(k)", "measure_repeats(k)")

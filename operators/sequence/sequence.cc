@@ -13,7 +13,7 @@ Var repeat_rows(Expansion& e, const LoD& lod) {
 
 void expand_sequence_expand(Expansion& e) {
   const Var x = e.input("X");
-  const Type y = e.input("Y").type();
+  const Type& y = e.input("Y").type();
   const int64_t wanted = e.attr<int64_t>("ref_level");
   require(wanted >= -1 && wanted < std::ssize(y.lod), "Y has no LoD level {}", wanted);
   const Level counts = wanted == -1 ? y.level() : y.lod[wanted];

@@ -279,6 +279,7 @@ class Differentiator {
   /// Names the gradients, and drops the added ops that none of them needs.
   void keep_needed(const std::vector<Gradient>& result) {
     std::vector<VarId> kept;
+    kept.reserve(names_.size());
     for (const auto& [gradient, name] : names_) kept.push_back(gradient);
     for (const Gradient& gradient : result) kept.push_back(gradient.grad.id());
     const Graph graph(program_);

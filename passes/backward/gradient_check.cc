@@ -35,6 +35,7 @@ class Checker {
  private:
   std::vector<Var> chosen_inputs() {
     std::vector<Var> inputs;
+    inputs.reserve(options_.wrt.size());
     for (const std::string& name : options_.wrt) inputs.emplace_back(program_, program_.lookup(name + "#0"));
     for (const VarId id : options_.wrt.empty() ? program_.block().arguments : std::vector<VarId>{}) {
       const VarDesc& var = program_.var(id);

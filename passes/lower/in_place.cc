@@ -65,7 +65,7 @@ class BufferSharer {
     const Plan::Call& call = plan_.calls[index];
     return std::ranges::all_of(call.inputs, [&](const std::vector<int>& slot) {
       return std::ranges::all_of(slot, [&](int input) {
-        return home(input) != from || std::ranges::count(call.overwrites, std::pair(input, output)) > 0;
+        return home(input) != from || std::ranges::contains(call.overwrites, std::pair(input, output));
       });
     });
   }

@@ -56,8 +56,8 @@ class Heap {
 
   void give_back(int64_t begin, int64_t size) {
     if (gaps_.contains(begin + size)) size += remove_gap(begin + size);
-    if (auto before = gaps_.lower_bound(begin);
-        before != gaps_.begin() && (--before)->first + before->second == begin) {
+    if (const auto before = std::reverse_iterator(gaps_.lower_bound(begin));
+        before != gaps_.rend() && before->first + before->second == begin) {
       begin = before->first;
       size += remove_gap(begin);
     }

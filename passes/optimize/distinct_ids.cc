@@ -236,7 +236,7 @@ class Projection {
 }  // namespace
 
 void project_distinct_ids(Program& program) {
-  const auto has = [&](std::string_view type) { return std::ranges::count(program.ops(), type, &OpDesc::type) > 0; };
+  const auto has = [&](std::string_view type) { return std::ranges::contains(program.ops(), type, &OpDesc::type); };
   if (!has("checked_index") || !has("matmul")) return;
   Projection projection;
   const bool changed = rewrite(program, [&](Rewriter& r) {

@@ -31,7 +31,7 @@ class Convolution {
   Var for_each_filter(const OpDesc& reader, const Var& operand) const {
     const Dim filters = maps().dim(1);
     if (operand.type().numel() == 1) return broadcast_to(view(operand, {1}), {filters});
-    const Type type = r_->output("Out").type();
+    const Type& type = r_->output("Out").type();
     const auto axis = std::ranges::find(operand.shape(), filters) - operand.shape().begin();
     if (axis == operand.rank() || operand.type().numel() != filters) return {};
     const int leading = broadcast_offset(reader, operand.type(), type.rank()) + static_cast<int>(axis);

@@ -57,7 +57,7 @@ void absorb_product(Rewriter& r) {
 
 /// `operand` as the current op would read it if its result were this matrix. Empty if no view can be that.
 Var as_matrix(const Rewriter& r, const Var& operand, const Type& matrix) {
-  const Type result = r.output("Out").type();
+  const Type& result = r.output("Out").type();
   if (operand.shape() == result.shape) return view(operand, matrix.shape);
   if (operand.type().numel() == 1) return view(operand, {1, 1});
   const Dim columns = matrix.dim(1);

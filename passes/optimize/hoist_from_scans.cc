@@ -180,7 +180,7 @@ class ScanRewrite {
   void want_each_item(VarId inner) {
     if (can_follow(inner)) {
       for (const VarId input : flatten(producer(inner)->inputs)) want_each_item(input);
-    } else if (varies(inner) == Varies::by_state && std::ranges::count(wanted_.steps, inner) == 0) {
+    } else if (varies(inner) == Varies::by_state && !std::ranges::contains(wanted_.steps, inner)) {
       wanted_.steps.push_back(inner);
     }
   }

@@ -83,7 +83,7 @@ class Repeats {
     std::unordered_set<VarId> follows_state;
     for (size_t k = 0; k < scan.outputs[1].size(); ++k) {
       const VarId given = body.results[inputs.states.size() + k];
-      if (std::ranges::count(arguments.states, given) == 0) continue;
+      if (!std::ranges::contains(arguments.states, given)) continue;
       outside[given] = scan.outputs[1][k];
       follows_state.insert(given);
     }

@@ -39,9 +39,8 @@ class NestedRewrite {
     const std::vector<Var> whole = dealer.rest();
     std::vector<Type> types = types_of(vars_of(program, program.block(op.attr<BlockId>("body")).arguments));
     types.resize(types.size() - whole_count);
-    const BuiltBlock body = builder_.block(types, [&](const std::vector<Var>& own) {
-      return copy_block(op, "body", joined({own, whole}));
-    });
+    const BuiltBlock body = builder_.block(
+        types, [&](const std::vector<Var>& own) { return copy_block(op, "body", joined({own, whole})); });
     op.set_attribute("body", body.id);
     op.inputs.back().resize(body.captures.size());
     return builder_.clone_op(op, joined({others, body.captures})).all();

@@ -31,9 +31,8 @@ void replace_loop(Rewriter& r, const BlockBody& body) {
   const std::vector<Var> initial = r.inputs("Init");
   const std::vector<Var> whole = r.inputs("Whole");
   const std::vector<Type> carried = Dealer(r.view().types(r.view().block("body").arguments)).take(initial.size());
-  const BuiltBlock block = r.builder().block(carried, [&](const std::vector<Var>& in) {
-    return body(joined({in, whole}));
-  });
+  const BuiltBlock block =
+      r.builder().block(carried, [&](const std::vector<Var>& in) { return body(joined({in, whole})); });
   const Inputs inputs{{"Cond", r.input("Cond")}, {"Init", initial}, {"Whole", block.captures}};
   r.replace(r.builder().append_op("while", inputs, {{"body", block.id}, {"site", r.attr<int64_t>("site")}}).all());
 }

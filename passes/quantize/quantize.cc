@@ -112,9 +112,8 @@ class Quantizer {
     Program copy = program_;
     copy.outputs.clear();
     copy.assumptions.clear();
-    add_outputs(copy, [&](const Var& var) {
-      copy.outputs.push_back({fmt::format("probe{}", copy.outputs.size()), var.id()});
-    });
+    add_outputs(
+        copy, [&](const Var& var) { copy.outputs.push_back({fmt::format("probe{}", copy.outputs.size()), var.id()}); });
     return {compile(copy), scope_, {.threads = threads_}};
   }
 

@@ -49,7 +49,7 @@ void clip_to(std::vector<Gradient>& gradients, const Var& norm, double max_norm)
 
 /// In the widest type that any of the gradients has.
 Var rate_for(const LearningRate& rate, const std::vector<Var>& gradients) {
-  const DType dtype = std::ranges::count(gradients, f64, &Var::dtype) > 0 ? f64 : f32;
+  const DType dtype = std::ranges::contains(gradients, f64, &Var::dtype) ? f64 : f32;
   if (const auto* number = std::get_if<double>(&rate)) return fill_constant(Builder(gradients[0]), {}, dtype, *number);
   return as_type(std::get<Var>(rate), dtype);
 }

@@ -41,7 +41,7 @@ void def_layer(nb::module_& layers, const char* name, Var (*layer)(const LayerOp
                const char* doc, const Extra&... own) {
   const auto with_options = [layer](const Arg& x, Own... rest, const std::string& layer_name,
                                     const std::string& activation, const MaybeAttr& weight, const Wanted& bias) {
-    return layer({layer_name, activation, weight.value_or(ParamAttr()), attr_of(bias)}, x, rest...);
+    return layer({layer_name, activation, weight.value_or(ParamAttr()), attr_of(bias)}, x, std::move(rest)...);
   };
   layers.def(name, with_options, "x"_a, own..., nb::kw_only(), "name"_a = "", "activation"_a = "",
              "weight"_a = nb::none(), "bias"_a = true, doc);
@@ -179,8 +179,7 @@ void bind_control_flow(nb::module_& layers) {
   layers.def(
       "cond",
       [](const Arg& condition, const nb::callable& if_true, const nb::callable& if_false) {
-        return cond(
-            condition, [&] { return results_of(if_true()); }, [&] { return results_of(if_false()); });
+        return cond(condition, [&] { return results_of(if_true()); }, [&] { return results_of(if_false()); });
       },
       "condition"_a, "if_true"_a, "if_false"_a,
       "The results of the branch that one bool picks. Only that branch runs.");
@@ -232,9 +231,7 @@ template <class Kind, class Options, class... Own, class... Extra>
 void def_optimizer(nb::module_& module, const char* name, const Extra&... own) {
   const Options usual;
   const auto make = [](Kind* self, const Rate& rate, Own... rest, double decay, std::optional<double> clip_norm,
-                       bool finite) {
-    new (self) Kind(Options{rate_of(rate), rest..., decay, clip_norm, finite});
-  };
+                       bool finite) { new (self) Kind(Options{rate_of(rate), rest..., decay, clip_norm, finite}); };
   nb::class_<Kind, Optimizer>(module, name)
       .def("__init__", make, "learning_rate"_a = std::get<double>(usual.learning_rate), nb::kw_only(), own...,
            "weight_decay"_a = usual.weight_decay, "clip_norm"_a = nb::none(),

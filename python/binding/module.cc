@@ -25,6 +25,7 @@ namespace {
 
 /// A message may quote bytes of a damaged file, so it need not be UTF-8.
 nb::object make_error(nb::handle type, std::string_view message) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is given the size
   return type(nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace")));
 }
 

@@ -155,9 +155,7 @@ void bind_var(nb::class_<OwnedVar>& var) {
           "__matmul__", [](const Arg& x, const Var& y) { return matmul(x, y); }, nb::is_operator())
       .def(
           "__pow__",
-          [](const Arg& x, double y) -> Var {
-            return append_op("pow", {{"X", x}}, {{"factor", y}}, x.where);
-          },
+          [](const Arg& x, double y) -> Var { return append_op("pow", {{"X", x}}, {{"factor", y}}, x.where); },
           nb::is_operator());
   // Without these, Python would iterate by subscripts, and NumPy would make an array of Vars.
   var.attr("__iter__") = nb::none();
@@ -183,9 +181,8 @@ void bind_var(nb::class_<OwnedVar>& var) {
 
 void bind_builder(nb::class_<Program>& program) {
   const auto listing = [](VarKind kind) { return [=](Program& self) { return vars_of(self, self.arguments(kind)); }; };
-  program
-      .def(
-          "__init__", [](Program* self, uint64_t seed) { (new (self) Program())->seed = seed; }, "seed"_a = 0)
+  program.def(
+             "__init__", [](Program* self, uint64_t seed) { (new (self) Program())->seed = seed; }, "seed"_a = 0)
       .def_static(
           "parse", [](std::string_view text) { return parse_program(text); }, "text"_a, "Reads what `str` gives.")
       .def_rw("seed", &Program::seed, "Initialisers and dropout derive their numbers from it.")

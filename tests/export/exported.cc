@@ -33,7 +33,7 @@ LoDTensor read_output(const Type& type, const int64_t*& word) {
 }  // namespace
 
 std::string shell(const std::string& command) {
-  std::FILE* pipe = popen((command + " 2>&1").c_str(), "r");
+  std::FILE* pipe = popen((command + " 2>&1").c_str(), "r");  // NOLINT(bugprone-command-processor)
   require(pipe != nullptr, "cannot start {}", command);
   std::string output;
   for (int c = 0; (c = std::fgetc(pipe)) != EOF;) output += static_cast<char>(c);

@@ -145,9 +145,7 @@ TEST_CASE_METHOD(Net, "exported control flow matches the executor's", "[sanitize
       extent(b, words.dim(0)) > 8, [&] { return Vars{walk.outputs[0] * 2}; },
       [&] { return Vars{sequence_reverse(walk.outputs[1])}; })[0];
   const Var looped = while_loop([](const Vars& v) { return v[1] < 3; },
-                                [&](const Vars& v) {
-                                  return Vars{tanh(fc(v[0], 12, {.name = "again"})), v[1] + 1};
-                                },
+                                [&](const Vars& v) { return Vars{tanh(fc(v[0], 12, {.name = "again"})), v[1] + 1}; },
                                 {picked, fill_constant(b, {}, i64, 0)})[0];
   const Var loss = mean(square(looped)) + mean(walk.final_states[0]);
   check({looped, gradients({loss}, {b.var("table.w")})[0], gradients({loss}, {b.var("again.w")})[0]}, {},

@@ -129,9 +129,7 @@ OpSchema band_schema(const std::string& type) {
       .output("Out")
       .attr("mode", "lax")
       .infer([](InferShapeContext& context) { context.set_output("Out", context.input("X")); })
-      .lower([](Lowering& lowering) {
-        lowering.params = user::Band{{0.1, 2}, user::Side::outside, {-1, 7}};
-      })
+      .lower([](Lowering& lowering) { lowering.params = user::Band{{0.1, 2}, user::Side::outside, {-1, 7}}; })
       .kernels<float, double>([]<class T>(const KernelContext& k) { user::band_kernel<T>(k); });
 }
 

@@ -227,9 +227,7 @@ TEST_CASE("the thread count belongs to the Executor") {
   register_op(OpSchema("count_parts")
                   .input("X")
                   .output("Out")
-                  .infer([](InferShapeContext& context) {
-                    context.set_output("Out", {f32, {0}});
-                  })
+                  .infer([](InferShapeContext& context) { context.set_output("Out", {f32, {0}}); })
                   .kernel(f32, [](const KernelContext& k) {
                     k.parallel_for(100, 1'000'000'000, [](int64_t, int64_t) { ++parts; });
                   }));

@@ -30,7 +30,7 @@ int attempt(const uint8_t* data, size_t size, void (*read)(std::string_view)) {
   const std::clock_t start = std::clock();
   try {
     read({reinterpret_cast<const char*>(data), size});
-  } catch (const lodc::Error&) {
+  } catch (const lodc::Error&) {  // NOLINT(bugprone-empty-catch): the one way to refuse an input
   }
   lodc::require(std::clock() - start < 5 * CLOCKS_PER_SEC, "the input took over 5 s of CPU time");
   return 0;
@@ -118,7 +118,7 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t mos
     if (mutator.one_in(is_protobuf ? 4 : 2)) return LLVMFuzzerMutate(data, size, most);
     const std::string changed = is_protobuf ? mutator.change_program(bytes) : mutator.change_number(bytes);
     if (changed.size() <= most) return std::ranges::copy(changed, data).out - data;
-  } catch (const std::exception&) {  // the change cannot be made or written
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the change cannot be made or written
   }
   return LLVMFuzzerMutate(data, size, most);
 }

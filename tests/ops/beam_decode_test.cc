@@ -124,17 +124,9 @@ TEST_CASE("beam_decode names what is wrong with a step") {
   const auto same = [](const Prefixes& p) { return Continuations{p.states[0], p.states}; };
   CHECK_FAILS(beam_decode({}, same, {}), "beam_decode_test.cc", "a row for each source");
   CHECK_FAILS(beam_decode({state}, same, {.beam_size = 0}), "beam_size must be positive");
-  CHECK_FAILS(beam_decode({state},
-                          [](const Prefixes& p) {
-                            return Continuations{p.states[0], {}};
-                          },
-                          {}),
+  CHECK_FAILS(beam_decode({state}, [](const Prefixes& p) { return Continuations{p.states[0], {}}; }, {}),
               "1 states, but gives 0");
-  CHECK_FAILS(beam_decode({state},
-                          [](const Prefixes& p) {
-                            return Continuations{p.last, p.states};
-                          },
-                          {}),
+  CHECK_FAILS(beam_decode({state}, [](const Prefixes& p) { return Continuations{p.last, p.states}; }, {}),
               "f32[prefixes, vocabulary]");
   CHECK_FAILS(value_of(beam_decode({state}, same, {}).ids, {{"state", "[[0, nan, 0]]"_t}}), "candidate 1 of prefix 0",
               "NaN");

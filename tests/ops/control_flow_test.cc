@@ -143,19 +143,15 @@ TEST_CASE("cond runs and differentiates only the branch that is taken") {
   const Builder b(program);
   const Var c = b.feed("c", {boolean, {}});
   const Var x = b.data("x", f32, {}, 1);
-  const Var y = cond(
-      c, [&] { return Vars{x * 3}; }, [&] { return Vars{stop_gradient(x)}; })[0];
+  const Var y = cond(c, [&] { return Vars{x * 3}; }, [&] { return Vars{stop_gradient(x)}; })[0];
   const Var dx = gradients({y}, {x})[0];
   CHECK(value_of(dx, {{"c", "bool 1"_t}, {"x", "[(5)]"_t}}) == "[(3)]"_t);
   CHECK(value_of(dx, {{"c", "bool 0"_t}, {"x", "[(5)]"_t}}) == "[(0)]"_t);
 
-  const Var guarded = cond(
-      c, [&] { return Vars{square_root_divide(x, x)}; }, [&] { return Vars{zeros_like(x)}; })[0];
+  const Var guarded = cond(c, [&] { return Vars{square_root_divide(x, x)}; }, [&] { return Vars{zeros_like(x)}; })[0];
   CHECK(value_of(guarded, {{"c", "bool 0"_t}, {"x", "[(-4)]"_t}}) == "[(0)]"_t);
   CHECK_FAILS(value_of(guarded, {{"c", "bool 1"_t}, {"x", "[(-4)]"_t}}), "negative");
-  CHECK_FAILS(cond(
-                  c, [&] { return Vars{x}; }, [&] { return Vars{cast(x, f64)}; }),
-              "f32[x.rows]", "f64[x.rows]");
+  CHECK_FAILS(cond(c, [&] { return Vars{x}; }, [&] { return Vars{cast(x, f64)}; }), "f32[x.rows]", "f64[x.rows]");
 }
 
 TEST_CASE("a loop's gradient goes through every pass") {
@@ -164,9 +160,7 @@ TEST_CASE("a loop's gradient goes through every pass") {
   const Var x = b.feed("x", {f32, {}});
   const Var i = b.feed("i", {f32, {}});
   const Var product = while_loop([](const Vars& v) { return v[2] < 3; },
-                                 [](const Vars& v) {
-                                   return Vars{v[0] * v[1], v[1] + 1, v[2] + 1};
-                                 },
+                                 [](const Vars& v) { return Vars{v[0] * v[1], v[1] + 1, v[2] + 1}; },
                                  {x, i, fill_constant(b, {}, i64, 0)})[0];
   const Vars d = gradients({product}, {x, i});
   CHECK(run_both_ways(program, {{"x", "2"_t}, {"i", "1"_t}}, {product.named("y"), d[0], d[1]}) ==

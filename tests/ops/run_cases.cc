@@ -54,6 +54,7 @@ class Case : OpCase {
       if (is_float(result.var(output.var).type.dtype))
         losses.push_back(softplus(clip(Var(result, output.var), -1000, 1000)));
     }
+    variables.reserve(wrt.size());
     for (const std::string& name : wrt) variables.push_back(builder.var(name));
     for (const Var& gradient : gradients(losses, variables)) builder.output(gradient);
     return result;

@@ -76,7 +76,7 @@ class Exports {
     for (std::string python; std::getline(interpreters, python, ':');) {
       const std::string command =
           fmt::format("'{}' -B '{}/tests/paddle/export_check.py' '{}'", python, LODC_SOURCE_DIR, cases.path().string());
-      CHECK(std::system(command.c_str()) == 0);  // NOLINT(concurrency-mt-unsafe)
+      CHECK(std::system(command.c_str()) == 0);  // NOLINT(concurrency-mt-unsafe,bugprone-command-processor)
     }
   }
 
@@ -287,7 +287,7 @@ TEST_CASE("one message names every op that cannot be written for Paddle, and its
   const std::string error = error_of([&] { save_paddle_model(folder / "model", program, {}); });
   CHECK_MENTIONS(error, "net.lodc:2: attention: Paddle has no such op", "net.lodc:3: leaky_relu", "alpha is over 1",
                  "net.lodc:4: sequence_cumsum", "net.lodc:6: sequence_pool: Paddle does not give its MaxIndex");
-  CHECK(error.find("sequence_variance") == std::string::npos);
+  CHECK(!error.contains("sequence_variance"));
   CHECK(fs::is_empty(folder.path()));
 }
 

@@ -219,10 +219,8 @@ TEST_CASE("what a translation does not read is refused, unless it changes nothin
   CHECK_MENTIONS(load_with([](Op& mul) { mul.attrs["x_num_col_dims"] = text("1"); }), "x_num_col_dims", "numbers");
   CHECK_MENTIONS(load_with([](Op& mul) { mul.inputs["Bias"] = {"b"}; }), "cannot honour its input Bias");
   CHECK_MENTIONS(load_with([](Op& mul) { mul.inputs["X"] = {"ghost"}; }), "ghost is read before it has a value");
-  CHECK_MENTIONS(load_with([](Op& mul) {
-                   mul.outputs = {{"Out", {"z"}}, {"Scratch", {"h"}}};
-                 }),
-                 "h is read", "Scratch of mul");
+  CHECK_MENTIONS(load_with([](Op& mul) { mul.outputs = {{"Out", {"z"}}, {"Scratch", {"h"}}}; }), "h is read",
+                 "Scratch of mul");
 }
 
 TEST_CASE("unknown sizes become extents, and rewritten names become versions", "[paddle]") {

@@ -69,6 +69,7 @@ class Recording {
     Model model = load(first);
     const std::vector<std::string> names = about_["outputs"];
     std::vector<std::string> declared;
+    declared.reserve(model.program.outputs.size());
     for (const Output& output : model.program.outputs) declared.push_back(output.name);
     CHECK(declared == std::vector(names.begin(), names.end() - about_.value("inner", 0)));
 

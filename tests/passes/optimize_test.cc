@@ -9,7 +9,7 @@ using Types = std::vector<std::string>;
 Types after(const std::string& pass, const std::string& text) {
   Types disable = pass_names();
   std::erase_if(disable, [&](const std::string& name) {
-    return name == pass || std::ranges::count(pass_names({.optimize = false}), name) > 0;
+    return name == pass || std::ranges::contains(pass_names({.optimize = false}), name);
   });
   std::erase(disable, "dead_code");
   return call_types(*compile(parse_program(text), {.disable = disable, .verify = true}));

@@ -94,7 +94,7 @@ class Checks {
     if (random_.chance(0.25)) {
       const std::vector<std::string> required = pass_names({.optimize = false});
       std::vector<std::string> optional = pass_names();
-      std::erase_if(optional, [&](const std::string& name) { return std::ranges::count(required, name) > 0; });
+      std::erase_if(optional, [&](const std::string& name) { return std::ranges::contains(required, name); });
       disabled_ = {random_.one_of(optional)};
     }
     bool lowered = false;

@@ -282,10 +282,7 @@ std::vector<Move> dense_moves() {
       {22, floats, local, 1.5, arithmetic},
       {4, floats, local, 1, choice},
       {2, floats, local, 2, [](Generator&, const Var& x) { return square(tanh(x)) * x; }},
-      {3, floats, local, 2,
-       [](Generator& g, const Var& x) {
-         return sum({x, g.like(x), x});
-       }},
+      {3, floats, local, 2, [](Generator& g, const Var& x) { return sum({x, g.like(x), x}); }},
       {12, rows, local, 1.3, projection},
       {3, rows, local, 3, filtered},
       {4, floats, local, 2, product_of_values},

@@ -182,7 +182,9 @@ void Generator::make_move() {
     picked_size_ = 1;
     const bool of_parameter = move.needs <= Needs::rows && !parameters_.empty() && chance(0.05);
     const Var x = of_parameter ? one_of(parameters_) : pick(move.needs);
-    if (!x || !meets(x, move.needs) || !(made = move.make(*this, x)) || is_too_large(made)) continue;
+    if (!x || !meets(x, move.needs)) continue;
+    made = move.make(*this, x);
+    if (!made || is_too_large(made)) continue;
     double size = is_float(made.dtype()) ? std::max(1.0, picked_size_ * move.gain) : 1;
     if (constexpr double largest = 6; size > largest) made = tanh(made * (2 / std::exchange(size, 1)));
     const bool is_own = made.desc().kind == VarKind::result && made.desc().block == b.program().cursor.block;

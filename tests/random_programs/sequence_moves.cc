@@ -154,10 +154,7 @@ std::vector<Move> sequence_moves() {
       {1, sequences, local, 1, repeated},
       {6, sequences, local, 2, within_sequences},
       {4, sequences, local, 1.5, convolved},
-      {3, sequences, local, 1,
-       [](Generator& g, const Var& x) {
-         return sequence_concat({x, sibling(g, x)});
-       }},
+      {3, sequences, local, 1, [](Generator& g, const Var& x) { return sequence_concat({x, sibling(g, x)}); }},
       {4, sequences, local, 1, attended},
       {3, sequences, local, 1, sliced},
       {2, sequences, local, 1, picked},

@@ -57,7 +57,7 @@ std::string error_of(const std::function<void()>& action) {
 
 std::string missing_from(const std::string& text, std::initializer_list<std::string> parts) {
   for (const std::string& part : parts) {
-    if (text.find(part) == std::string::npos) return fmt::format("<{}> is not in: {}", part, text);
+    if (!text.contains(part)) return fmt::format("<{}> is not in: {}", part, text);
   }
   return "";
 }
@@ -110,7 +110,7 @@ std::string environment(const char* name, const std::string& otherwise) {
 
 std::string python_output(const std::string& script_and_arguments) {
   const std::string command = fmt::format("'{}' -B '{}'/tests/{}", LODC_PYTHON, LODC_SOURCE_DIR, script_and_arguments);
-  std::FILE* pipe = popen(command.c_str(), "r");
+  std::FILE* pipe = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor)
   require(pipe != nullptr, "cannot start {}", command);
   std::string output;
   std::vector<char> chunk(1 << 16);

@@ -74,8 +74,8 @@ SlotMap names_of(const WrittenSlots& slots) {
 }
 
 std::string why_unwritten(const OpDesc& op) {
-  return std::ranges::count(paddle_op_types(), op.type()) > 0 ? "lodc does not write Paddle's op of this name"
-                                                              : "Paddle has no such op";
+  return std::ranges::contains(paddle_op_types(), op.type()) ? "lodc does not write Paddle's op of this name"
+                                                             : "Paddle has no such op";
 }
 
 Op column_op(const char* type, const std::string& from, const std::string& to, size_t column) {
@@ -113,7 +113,7 @@ Description Exporter::run() && {
     for (const Op& op : each.ops) {
       if (op.type != refusal) continue;
       const std::string& why = op.attrs.at("why").texts.front();
-      if (std::ranges::count(refusals, why) == 0) refusals.push_back(why);
+      if (!std::ranges::contains(refusals, why)) refusals.push_back(why);
     }
   }
   require(refusals.empty(), "some of it cannot be written for Paddle:\n  {}", fmt::join(refusals, "\n  "));
@@ -266,7 +266,7 @@ void Exporter::note(const Written& tensor) {
   variable.element = element_number(tensor.dtype);
   variable.dims = declared_dims(tensor.shape);
   variable.lod_level = static_cast<int32_t>(tensor.lod.value_or(LoD()).size());
-  if (variable.lod_level > 0 && std::ranges::count(sources_.carriers, tensor.lod, &Written::lod) == 0)
+  if (variable.lod_level > 0 && !std::ranges::contains(sources_.carriers, tensor.lod, &Written::lod))
     sources_.carriers.push_back(tensor);
   for (const Dim dim : tensor.shape) {
     if (!dim.is_constant()) sources_.sized.try_emplace(dim, tensor);

@@ -30,9 +30,8 @@ class Staging {
   }
 
   void add(const std::string& name, const std::function<void(AtomicFile&)>& write) {
-    require(is_inside(name) && Path(name).has_filename() &&
-                std::ranges::count(paddle::combined_file_names, name) == 0 && !fs::is_directory(folder_ / name) &&
-                !fs::exists(temporary_ / name),
+    require(is_inside(name) && Path(name).has_filename() && !std::ranges::contains(paddle::combined_file_names, name) &&
+                !fs::is_directory(folder_ / name) && !fs::exists(temporary_ / name),
             "{} cannot be a file in it", quote(name));
     fs::create_directories((temporary_ / name).parent_path());
     with_place(quote(name), [&] {

@@ -55,7 +55,7 @@ class Draft : public OpVars {
 
   bool has_defaults(std::initializer_list<std::string_view> except = {}) const {
     return std::ranges::all_of(op().schema->attributes(), [&](const AttributeSpec& spec) {
-      return op().attribute(spec.name) == spec.fallback || std::ranges::count(except, spec.name) > 0;
+      return op().attribute(spec.name) == spec.fallback || std::ranges::contains(except, spec.name);
     });
   }
 
@@ -74,7 +74,7 @@ class Draft : public OpVars {
     for (const SlotSpec& slot : op().schema->outputs()) {
       for (const Var& var : lacking_.contains(slot.name) ? std::vector<Var>() : outputs(slot.name)) {
         const Shape shape = shapes.contains(slot.name) ? shapes.at(slot.name) : var.shape();
-        require(std::ranges::count(shape, 0) == 0, "Paddle cannot make a tensor of the shape {}", shape);
+        require(!std::ranges::contains(shape, 0), "Paddle cannot make a tensor of the shape {}", shape);
         results[slot.name].push_back(out.declare({"", var.dtype(), shape, lod_left(leaves, var, shape)}, var));
         out.bind(var, results[slot.name].back());
       }

@@ -40,7 +40,7 @@ class Call {
   T attr(std::string_view name);
   template <class T>
   T attr(std::string_view name, T fallback) {
-    return has_attr(name) ? attr<T>(name) : fallback;
+    return has_attr(name) ? attr<T>(name) : std::move(fallback);
   }
 
   /// Sizes that Paddle takes from the first of `slots` that is given, or else from an attribute.

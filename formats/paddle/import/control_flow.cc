@@ -27,7 +27,7 @@ class Carried {
   }
 
   bool has_start() { return static_cast<bool>(tensor_in(start_)); }
-  bool is_fixed() const { return std::ranges::count(open_, true) == 0; }
+  bool is_fixed() const { return !std::ranges::contains(open_, true); }
   std::vector<Var> first() { return has_start() ? packed(start_) : std::vector<Var>(); }
 
   /// What the loop carries for it. A loop lets only rows vary, so where another size does, that is its elements as a

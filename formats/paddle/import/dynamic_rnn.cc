@@ -32,7 +32,9 @@ class DynamicRnn {
     std::vector<Var> inputs;
     std::vector<Var> states;
     ScanOptions options{.level = 0};
+    inputs.reserve(steps_.size());
     for (const Link& step : steps_) inputs.push_back(held<Steps>(step.outer)->source);
+    states.reserve(memories_.size());
     for (const Link& memory : memories_)
       states.push_back(in_own_order(held<Array>(memory.outer)->latest, memory.outer));
     for (const Link& each : context_)

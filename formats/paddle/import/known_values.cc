@@ -16,7 +16,7 @@ bool is_whole(double value) { return std::abs(value) < 0x1p53 && value == std::f
 
 bool keeps_elements(const std::string& type) {
   constexpr std::array types{"view", "reshape", "squeeze", "unsqueeze", "flatten", "assign", "cast", "stop_gradient"};
-  return std::ranges::count(types, type) > 0;
+  return std::ranges::contains(types, type);
 }
 
 using Combine = Dim (*)(Dim, Dim);

@@ -61,7 +61,7 @@ const Rules& all_rules() {
 
 Rule find_rule(std::string_view type) {
   if (const auto found = all_rules().find(type); found != all_rules().end()) return found->second;
-  if (OpRegistry::global().find(type) == nullptr || std::ranges::count(false_friends, type) > 0) return {};
+  if (OpRegistry::global().find(type) == nullptr || std::ranges::contains(false_friends, type)) return {};
   return same_name;
 }
 

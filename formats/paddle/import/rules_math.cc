@@ -57,7 +57,7 @@ void divide(Call& call) {
   const Var rest = x - toward_zero * y;
   const bool truncates = type == "elementwise_div" || is_before(call, 2, remainder ? 0 : 6);
   if (truncates) return call.set("Out", remainder ? rest : toward_zero);
-  const Var too_high = where(y<0, rest> 0, rest < 0);
+  const Var too_high = where(y < 0, rest > 0, rest < 0);
   call.set("Out", remainder ? where(too_high, rest + y, rest) : toward_zero - cast(too_high, x.dtype()));
 }
 

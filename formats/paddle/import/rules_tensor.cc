@@ -249,7 +249,7 @@ Attributes slice_attributes(Call& call, const Var& x, const Shape& steps, const 
   Shape ends = bounds(call, x, axes, strides, "ends", {"EndsTensor", "EndsTensorList"});
   require(starts.size() == axes.size() && ends.size() == axes.size(), "it needs a start and an end for each axis");
   for (size_t k = 0; k < axes.size(); ++k) {
-    if (strides[k] > 0 && std::ranges::count(removed, axes[k]) > 0) ends[k] = starts[k] == -1 ? to_end : starts[k] + 1;
+    if (strides[k] > 0 && std::ranges::contains(removed, axes[k])) ends[k] = starts[k] == -1 ? to_end : starts[k] + 1;
     // Before Paddle 3, a backward slice that takes the first element ends at -1, and no other does.
     if (strides[k] > 0 || !is_before(call, 3) || !ends[k].is_constant()) continue;
     if (ends[k] == -1) {
@@ -276,7 +276,7 @@ void set_value(Call& call) {
   Shape full = part;
   Shape seen;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    std::ranges::count(removed, axis) > 0 ? void(full[axis] = 1) : seen.push_back(part[axis]);
+    std::ranges::contains(removed, axis) ? void(full[axis] = 1) : seen.push_back(part[axis]);
   }
   require(call.attr<Ints>("none_axes", {}).empty(), "lodc cannot honour its attribute none_axes");
   call.ignore({"dtype"});

@@ -194,7 +194,7 @@ void Translator::declare_feeds(const LoadOptions& options) {
       feeds.push_back(name);
   }
   for (const auto& pinned : options.shapes) {
-    require(std::ranges::count(feeds, pinned.first) > 0, "{} is not a feed{}", spell(pinned.first),
+    require(std::ranges::contains(feeds, pinned.first), "{} is not a feed{}", spell(pinned.first),
             suggestion(pinned.first, feeds));
   }
   for (const std::string& name : feeds) {
@@ -313,7 +313,7 @@ void Translator::bind(const std::string& name, Value value) {
 }
 
 bool Translator::writes(const Op& op, const std::string& name) const {
-  const auto has_name = [&](const auto& slot) { return std::ranges::count(slot.second, name) > 0; };
+  const auto has_name = [&](const auto& slot) { return std::ranges::contains(slot.second, name); };
   const std::optional<size_t> inner = sub_block_of(op);
   return inner && op.type != "recurrent" ? usage(*inner).written.contains(name)
                                          : std::ranges::any_of(op.outputs, has_name);
