@@ -10,13 +10,12 @@ import timeit
 from collections.abc import Callable
 from pathlib import Path
 
+import lodc
 import numpy as np
 import onnx
 from lodc_side import BUILD, PROGRAMS
 from onnx import helper, numpy_helper
 from report import publish, table
-
-import lodc
 
 TOKENS, VOCABULARY, TAGS = 64, 200, 17
 BOARD = Path(__file__).resolve().parents[2] / "examples/cortex_m"

@@ -1,6 +1,5 @@
-import pytest
-
 import lodc
+import pytest
 from lodc import layers, ops
 
 
