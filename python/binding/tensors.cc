@@ -1,9 +1,12 @@
 // Python's data as tensors and back. lodc/_data.py first brings other libraries' types to NumPy's.
 
 #include <lodc/formats/nested_lists.h>
-#include <nanobind/ndarray.h>
 
 #include "support.h"
+
+// After Python's own header.
+#define NPY_NO_DEPRECATED_API NPY_API_VERSION
+#include <numpy/arrayobject.h>
 
 namespace lodc::python {
 namespace {
@@ -20,27 +23,25 @@ struct Known {
 const Known& known() {
   // Not a static's own guard: an import lets go of the GIL, and a thread that then waited for the guard would keep it.
   static const Known* found = nullptr;
-  if (found == nullptr) found = new Known();
-  return *found;
+  if (found != nullptr) return *found;
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  return *(found = new Known());
 }
 
-/// By the buffer protocol, which is the quickest way into a NumPy array.
+/// In the order of DType.
+constexpr std::array numpy_types{NPY_FLOAT32, NPY_FLOAT64, NPY_INT32, NPY_INT64, NPY_BOOL, NPY_INT8};
+
+/// Nothing unless it is a NumPy array that lodc can read where it is.
 std::optional<LoDTensor> view_of(nb::handle value, Lenders& lenders) {
   if (!value.type().is(known().ndarray)) return std::nullopt;
-  Py_buffer buffer;
-  if (PyObject_GetBuffer(value.ptr(), &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
-    PyErr_Clear();
-    return std::nullopt;
-  }
-  const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> held(&buffer, PyBuffer_Release);
-  // NumPy gives these formats, which are in the order of DType, only for aligned elements in the machine's byte order.
+  auto* array = reinterpret_cast<PyArrayObject*>(value.ptr());
+  const auto* type =
+      std::ranges::find(numpy_types, PyArray_TYPE(array) == NPY_LONGLONG ? NPY_INT64 : PyArray_TYPE(array));
   // Arrays of int8 are widened, as other narrow integers are.
-  constexpr std::array<std::string_view, 5> formats{"f", "d", "i", "l", "?"};
-  const std::string_view given = buffer.format;
-  const auto* format = std::ranges::find(formats, given == "q" ? "l" : given);
-  if (format == formats.end()) return std::nullopt;
-  LoDTensor tensor;
-  tensor.rebind(all_dtypes.at(format - formats.begin()), Dims(std::span(buffer.shape, buffer.ndim)), buffer.buf, false);
+  if (!PyArray_ISCARRAY_RO(array) || type == numpy_types.end() || *type == NPY_INT8) return std::nullopt;
+  std::optional<LoDTensor> tensor(std::in_place);
+  tensor->rebind(all_dtypes.at(type - numpy_types.begin()), Dims(std::span(PyArray_DIMS(array), PyArray_NDIM(array))),
+                 PyArray_DATA(array), false);
   lenders.push_back(nb::borrow(value));
   return tensor;
 }
@@ -95,12 +96,14 @@ LoDTensor ragged_from(nb::handle ragged, Lenders& lenders) {
 }
 
 nb::object numpy_view(const void* data, DType dtype, const Dims& dims, nb::handle owner) {
-  std::array<size_t, max_rank> shape{};
-  std::ranges::copy(dims, shape.begin());
-  const nb::dlpack::dtype element = visit_dtype(dtype, []<class T>(T) { return nb::dtype<T>(); });
+  known();
   static std::max_align_t nothing;  // NumPy takes a null pointer for no memory at all
-  void* start = data == nullptr ? &nothing : const_cast<void*>(data);
-  return nb::ndarray<nb::numpy>(start, dims.size(), shape.data(), owner, nullptr, element).cast();
+  nb::object array = nb::steal(PyArray_SimpleNewFromData(static_cast<int>(dims.size()), dims.begin(),
+                                                         numpy_types.at(std::to_underlying(dtype)),
+                                                         data == nullptr ? &nothing : const_cast<void*>(data)));
+  if (!array || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.inc_ref().ptr()) != 0)
+    throw nb::python_error();
+  return array;
 }
 
 }  // namespace
@@ -110,7 +113,7 @@ LoDTensor array_from(nb::handle array, Lenders& lenders) {
   if (!view)
     view = view_of(plain(is_list(array) ? nb::module_::import_("numpy").attr("asarray")(array) : array), lenders);
   require(view.has_value(), "expected a dense array of numbers, not {}", Py_TYPE(array.ptr())->tp_name);
-  return *view;
+  return *std::move(view);
 }
 
 LoDTensor feed_from(nb::handle value, const Type& type, Lenders& lenders) {
@@ -119,8 +122,8 @@ LoDTensor feed_from(nb::handle value, const Type& type, Lenders& lenders) {
     const std::optional<LoDTensor> tensor =
         given.type().is(known().ragged) ? ragged_from(given, lenders) : view_of(given, lenders);
     if (!tensor) return std::nullopt;
-    require(tensor->lod().size() >= type.lod.size(),
-            "it is {}, but is given {}; give lists, or a Ragged with its offsets", type, describe(*tensor));
+    if (tensor->lod().size() < type.lod.size())
+      fail("it is {}, but is given {}; give lists, or a Ragged with its offsets", type, describe(*tensor));
     // One number, such as a learning rate, need not be in a list.
     const bool is_number = tensor->dims().empty() && type.rank() == 1 && type.dim(0) == 1;
     return as_feed(is_number ? tensor->reshaped({1}) : *tensor, type);
