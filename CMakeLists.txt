@@ -14,7 +14,7 @@ option(LODC_BUILD_TESTS "Build the tests; needs the two options above" ${PROJECT
 option(LODC_BUILD_PYTHON "Build the Python package; needs the lodc command" OFF)
 set(LODC_MPI AUTO CACHE STRING "Build lodc::mpi: ON, OFF, or AUTO for wherever MPI is found")
 option(LODC_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
-option(LODC_JOIN_SOURCES "Compile each folder as one file: quicker from clean, slower after an edit" ${PROJECT_IS_TOP_LEVEL})
+option(LODC_JOIN_SOURCES "Compile each folder as one file: quicker from clean, slower after an edit" ON)
 option(LODC_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(LODC_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(LODC_FUZZ "Instrument the library for the targets in tests/fuzz; needs clang" OFF)

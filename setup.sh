@@ -53,7 +53,9 @@ case ${1:-} in
     python_tools auditwheel patchelf
     rm -rf build/wheel
     # A copy of libmpi inside the wheel would not work with the mpirun of the machine that installs it.
-    build/venv/bin/pip wheel --no-deps --config-settings cmake.define.LODC_MPI=OFF --wheel-dir build/wheel .
+    # That machine's libstdc++ may be older than GCC 16's.
+    LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,libstdc++.a" \
+      build/venv/bin/pip wheel --no-deps --config-settings cmake.define.LODC_MPI=OFF --wheel-dir build/wheel .
     PATH=$PWD/build/venv/bin:$PATH auditwheel repair --wheel-dir build/dist build/wheel/*.whl
     ;;
   packages)

@@ -108,6 +108,10 @@ function(lodc_configure_library)
   get_target_property(cold lodc SOURCES)
   list(FILTER cold EXCLUDE REGEX "/operators/kernels/")
   set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+  # These work on a program's ops, once.
+  set(translators ${cold})
+  list(FILTER translators INCLUDE REGEX "/formats/(paddle|export)/")
+  set_source_files_properties(${translators} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
   # Highway does not compile without optimisation under GCC.
   file(GLOB vector_sources CONFIGURE_DEPENDS operators/kernels/vector_*.cc)
   set_source_files_properties(${vector_sources} PROPERTIES

@@ -1,5 +1,6 @@
 add_library(lodc_example_support STATIC support/corpus.cc support/genres.cc support/training.cc)
 target_link_libraries(lodc_example_support PUBLIC lodc::lodc)
+target_precompile_headers(lodc_example_support PRIVATE <lodc/lodc.h>)
 lodc_target_defaults(lodc_example_support)
 
 file(GLOB examples CONFIGURE_DEPENDS *.cc)
@@ -7,6 +8,7 @@ foreach(source IN LISTS examples)
   cmake_path(GET source STEM example)
   lodc_add_program(${example} ${source})
   target_link_libraries(${example} PRIVATE lodc_example_support)
+  target_precompile_headers(${example} REUSE_FROM lodc_example_support)
 endforeach()
 
 if(TARGET lodc_mpi)

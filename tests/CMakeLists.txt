@@ -19,20 +19,27 @@ target_compile_definitions(lodc_test_support PUBLIC
 target_compile_options(lodc_test_support PUBLIC -O0)
 lodc_target_defaults(lodc_test_support)
 
-file(GLOB sources CONFIGURE_DEPENDS formats/*_test.cc framework/*_test.cc models/*_test.cc ops/*_test.cc paddle/*_test.cc passes/*_test.cc)
-lodc_join_sources(sources)
-lodc_add_program(lodc_tests ${sources})
-target_link_libraries(lodc_tests PRIVATE lodc_test_support)
-target_precompile_headers(lodc_tests PRIVATE support/testing.h)
-catch_discover_tests(lodc_tests)
+# A program of Catch2 tests. All share the precompiled header of the first.
+function(lodc_add_tests name)
+  lodc_add_program(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE lodc_test_support)
+  if(name STREQUAL lodc_thread_tests)
+    target_precompile_headers(${name} PRIVATE support/testing.h)
+  else()
+    target_precompile_headers(${name} REUSE_FROM lodc_thread_tests)
+  endif()
+endfunction()
 
-lodc_add_program(lodc_thread_tests threads/threads_test.cc)
-target_link_libraries(lodc_thread_tests PRIVATE lodc_test_support)
+lodc_add_tests(lodc_thread_tests threads/threads_test.cc)
 add_test(NAME threads COMMAND lodc_thread_tests)
 
+file(GLOB sources CONFIGURE_DEPENDS formats/*_test.cc framework/*_test.cc models/*_test.cc ops/*_test.cc paddle/*_test.cc passes/*_test.cc)
+lodc_join_sources(sources)
+lodc_add_tests(lodc_tests ${sources})
+catch_discover_tests(lodc_tests)
+
 # One test for each file of op cases.
-lodc_add_program(lodc_op_cases ops/run_cases.cc)
-target_link_libraries(lodc_op_cases PRIVATE lodc_test_support)
+lodc_add_tests(lodc_op_cases ops/run_cases.cc)
 file(GLOB families CONFIGURE_DEPENDS ops/cases/*.py)
 foreach(path IN LISTS families)
   cmake_path(GET path STEM family)
@@ -41,8 +48,7 @@ endforeach()
 
 # It replaces malloc, as the sanitizers do.
 if(NOT LODC_SANITIZE AND NOT LODC_SANITIZE_THREADS)
-  lodc_add_program(lodc_allocation_tests allocation/warm_step_test.cc)
-  target_link_libraries(lodc_allocation_tests PRIVATE lodc_test_support)
+  lodc_add_tests(lodc_allocation_tests allocation/warm_step_test.cc)
   catch_discover_tests(lodc_allocation_tests)
 endif()
 

@@ -8,8 +8,8 @@ set(on_this_machine
   LODC_MPI_TIMEOUT=120
   ASAN_OPTIONS=detect_leaks=0)  # Open MPI leaks, from modules that it has unloaded by the time of the report
 
-lodc_add_program(lodc_mpi_tests ${here}/ranks_test.cc)
-target_link_libraries(lodc_mpi_tests PRIVATE lodc_test_support lodc_random_generator lodc::mpi MPI::MPI_CXX)
+lodc_add_tests(lodc_mpi_tests ${here}/ranks_test.cc)
+target_link_libraries(lodc_mpi_tests PRIVATE lodc_random_generator lodc::mpi MPI::MPI_CXX)
 set(job ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
 add_test(NAME "mpi: 1 rank" COMMAND ${job} 1 $<TARGET_FILE:lodc_mpi_tests> [alone])
 add_test(NAME "mpi: 2 ranks" COMMAND ${job} 2 $<TARGET_FILE:lodc_mpi_tests> ~[alone])

@@ -112,7 +112,8 @@ def check_project(arguments):
     {"installed": install, "fetched": publish}[arguments.when](arguments.build)
     # With no optimisation, no debug information and one instruction set, it builds several times as fast.
     toolchain = Path("toolchain.cmake").resolve()
-    toolchain.write_text('set(CMAKE_CXX_FLAGS_DEBUG "-O0 -DHWY_COMPILE_ONLY_STATIC" CACHE STRING "")\n')
+    flags = "-O0 -D_GLIBCXX_NO_ASSERTIONS -DHWY_COMPILE_ONLY_STATIC"
+    toolchain.write_text(f'set(CMAKE_CXX_FLAGS_DEBUG "{flags}" CACHE STRING "")\n')
     os.environ.update(CMAKE_BUILD_TYPE="Debug", CMAKE_TOOLCHAIN_FILE=str(toolchain))
     os.mkdir("project")
     os.chdir("project")

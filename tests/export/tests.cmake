@@ -2,8 +2,8 @@
 
 file(GLOB sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cc)
 lodc_join_sources(sources)
-lodc_add_program(lodc_export_tests ${sources})
-target_link_libraries(lodc_export_tests PRIVATE lodc_test_support ${CMAKE_DL_LIBS})
+lodc_add_tests(lodc_export_tests ${sources})
+target_link_libraries(lodc_export_tests PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(lodc_export_tests PRIVATE LODC_CXX="${CMAKE_CXX_COMPILER}")
 if(LODC_SANITIZE)
   # The sanitizers go into the exported code too, which makes it slow to compile.
