@@ -124,10 +124,14 @@ function(lodc_configure_library)
   endif()
   # Without this, GCC will not vectorise a conversion to integers that saturates.
   set_property(SOURCE operators/kernels/vector_conversion.cc APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
-  if(LODC_FUZZ)
-    target_compile_options(lodc PRIVATE -fsanitize=fuzzer-no-link)
-    # Readers spend their time in these two layers. Optimising the others would triple the build time.
-    list(FILTER cold INCLUDE REGEX "/(formats|framework|generated)/")
+  if(LODC_SANITIZE)
+    # The tests, or the fuzzers, spend their time in these layers. Optimising the others would triple the build time.
+    set(hot framework|passes)
+    if(LODC_FUZZ)
+      target_compile_options(lodc PRIVATE -fsanitize=fuzzer-no-link)
+      set(hot formats|framework|generated)
+    endif()
+    list(FILTER cold INCLUDE REGEX "/(${hot})/")
     set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
   endif()
   target_precompile_headers(lodc PRIVATE

@@ -48,6 +48,9 @@ Frame::Frame(const Plan& plan, int threads, std::optional<std::span<std::byte>> 
       measured_(plan.levels.size()) {
   require(reinterpret_cast<uintptr_t>(arena_.data()) % alignof(double) == 0,
           "an arena must be aligned to {} bytes, and is fastest aligned to {}", alignof(double), alignment);
+  // Kernels add column offsets to the addresses of empty tensors too, which is undefined for null.
+  alignas(alignment) static std::byte no_room;
+  if (arena_.empty()) arena_ = {&no_room, 0};
   for (const Plan::Feed& feed : plan.feeds) inputs.emplace_back().lod.resize(plan.values[feed.value].lod.size());
   state.workspaces.resize(plan.calls.size());
   state.plan = &plan;

@@ -182,6 +182,7 @@ void pack_transposed(const Matrix<float>& matrix, int64_t depth, int64_t count, 
 }
 
 void pack_panels(const Matrix<float>& given, int64_t rows, int64_t columns, float* out) {
+  if (rows == 0) return;
   const Matrix<float> matrix = given;
   const auto place = [&](int64_t column) {
     return out + column / panel_width * rows * panel_width + column % panel_width;
