@@ -153,7 +153,7 @@ def measure(folder: Path, width: int, rows: dict[str, list[list[object]]]) -> No
     bounds = {"words.rows": TOKENS, "words.0.count": 1}
     command = f"{PROGRAMS}/lodc export tagger.lodm -o . --max " + " ".join(f"{k}={n}" for k, n in bounds.items())
     peer = f"{sys.executable} -m emx_onnx_cgen compile peer.onnx peer.c --model-name peer"
-    peer += " --large-weight-threshold 0 --fp32-accumulation-strategy simple"
+    peer += " --large-weight-threshold 0 --large-temp-threshold 0 --fp32-accumulation-strategy simple"
     exports = [
         best_seconds(lambda: lodc.export_model(folder, model.program, model.scope, max=bounds), 1, 3),
         best_seconds(lambda: run(folder, command), 1, 3),
