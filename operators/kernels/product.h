@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
+#include <utility>
 
 #include "lodc/operators/kernels/row_kernels.h"
 
@@ -86,13 +88,34 @@ Finish<T> finish_with(const Action& action) {
   return {[](const void* argument, auto... block) { (*static_cast<const Action*>(argument))(block...); }, &action, {}};
 }
 
+/// Adds the products of a plain b to one row of c, from `column` on. The sums stay in registers even at -Os, and the
+/// loop counts in the machine's own word, since a microcontroller pays several instructions for each 64-bit step.
+template <class T, size_t... J>
+void add_to_columns(const Product<T>& p, int64_t row, int64_t column, std::index_sequence<J...> /*columns*/) {
+  const auto a_step = static_cast<size_t>(p.a.offset(0, 1));
+  const auto b_step = static_cast<size_t>(p.b.stride);
+  auto a_place = static_cast<size_t>(p.a.offset(row, 0));
+  auto b_place = static_cast<size_t>(column);
+  T* out = p.c + row * p.c_stride + column;
+  T sums[] = {out[J]...};
+  for (auto left = static_cast<size_t>(p.k); left > 0; --left, a_place += a_step, b_place += b_step) {
+    const T factor = p.alpha * p.a.data[a_place];
+    const T* terms = p.b.data + b_place;
+    ((sums[J] += factor * terms[J]), ...);
+  }
+  ((out[J] = sums[J]), ...);
+}
+
 template <class T>
 void multiply(const Product<T>& p, const Finish<T>* finish = nullptr) {
   for (int64_t i = 0; i < p.m; ++i) {
     T* out = p.c + i * p.c_stride;
-    for (int64_t j = 0; j < p.n; ++j) out[j] = p.addend.data == nullptr ? 0 : p.addend.at(i, j);
+    const T* addend = p.addend.from(i, 0).data;
+    for (size_t j = 0; j < static_cast<size_t>(p.n); ++j) out[j] = addend == nullptr ? 0 : addend[j];
     if (p.b.layout == Layout::plain) {
-      for (int64_t k = 0; k < p.k; ++k) reference::add_scaled(p.b.from(k, 0).data, p.alpha * p.a.at(i, k), p.n, out);
+      int64_t j = 0;
+      for (; j + panel_width <= p.n; j += panel_width) add_to_columns(p, i, j, std::make_index_sequence<panel_width>());
+      for (; j < p.n; ++j) add_to_columns(p, i, j, std::make_index_sequence<1>());
       continue;
     }
     for (int64_t j = 0; j < p.n; ++j) {
