@@ -111,7 +111,8 @@ function(lodc_configure_library)
   # These work on a program's ops, once.
   set(translators ${cold})
   list(FILTER translators INCLUDE REGEX "/formats/(paddle|export)/")
-  set_source_files_properties(${translators} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+  set_source_files_properties(${translators} PROPERTIES
+    COMPILE_OPTIONS $<$<CONFIG:Release>:-O1> SKIP_PRECOMPILE_HEADERS ON)
   # Highway does not compile without optimisation under GCC.
   file(GLOB vector_sources CONFIGURE_DEPENDS operators/kernels/vector_*.cc)
   set_source_files_properties(${vector_sources} PROPERTIES
