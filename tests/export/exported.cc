@@ -69,8 +69,7 @@ Exported::Words Exported::inputs(const TensorMap& feeds, bool predicts) const {
   return words;
 }
 
-// The entry's structs are known only at run time, so its type here cannot be the one that it was defined with.
-[[gnu::no_sanitize("undefined")]] Exported::Outcome Exported::call(const Words& inputs, bool predicts) const {
+Exported::Outcome Exported::call(const Words& inputs, bool predicts) const {
   const Plan& plan = *plans_.at(predicts ? 1 : 0);
   Outcome outcome{.status = Status::ok, .error = "", .outputs = {}, .words = {0}};
   for (const Plan::Fetch& fetch : plan.fetches) {
