@@ -102,7 +102,7 @@ void packed_sort_order(const T* x, int64_t size, int64_t count, int64_t* out) {
     constexpr int64_t positions = int64_t{1} << 32;  // a key and its position share a word
     if (count == size && size <= positions) {
       for (int64_t k = 0; k < size; ++k) out[k] = key(k) * positions + k;
-      sort_distinct(out, size, 2 * static_cast<int>(std::bit_width(static_cast<uint64_t>(size))));
+      sort_distinct(out, size, 2 * (64 - std::countl_zero(static_cast<uint64_t>(size))));
       for (int64_t k = 0; k < size; ++k) out[k] &= positions - 1;
       return;
     }
