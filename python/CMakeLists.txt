@@ -23,8 +23,9 @@ foreach(module IN LISTS modules)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 
+# pip gives an isolated build its packages through PYTHONPATH, so that is kept.
 add_custom_command(OUTPUT ${package}/ops.pyi DEPENDS lodc_python lodc ${modules} binding/write_stubs.py
-  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR}
+  COMMAND ${CMAKE_COMMAND} -E env --modify PYTHONPATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}
     ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/binding/write_stubs.py ${package} VERBATIM)
 add_custom_target(lodc_python_package ALL DEPENDS ${package}/ops.pyi lodc_command)
 
