@@ -17,6 +17,13 @@ void OpDesc::set_attribute(std::string_view name, const Attribute& value) {
   attributes[index] = schema->attributes()[index].checked(value);
 }
 
+Attributes OpDesc::named_attributes() const {
+  Attributes named;
+  named.reserve(attributes.size());
+  for (const AttributeSpec& spec : schema->attributes()) named.push_back({spec.name, attribute(spec.name)});
+  return named;
+}
+
 std::vector<VarId> flatten(const Slots& slots) {
   size_t count = 0;
   for (const auto& slot : slots) count += slot.size();

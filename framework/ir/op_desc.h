@@ -61,6 +61,8 @@ struct OpDesc {
   const std::vector<VarId>& input(std::string_view slot) const;
   const std::vector<VarId>& output(std::string_view slot) const;
   const Attribute& attribute(std::string_view name) const;
+  /// All of them, as another op can be given them.
+  Attributes named_attributes() const;
   /// Checks the value against the schema.
   void set_attribute(std::string_view name, const Attribute& value);
 

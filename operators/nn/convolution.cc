@@ -238,8 +238,7 @@ OpSchema fused_convolve_op() {
 OpSchema quantized_convolve_op() {
   OpSchema schema = convolution_schema("quantized_convolve",
                                        "`fused_convolve` with int8 filters, whose scales are Scale. What the window "
-                                       "sees at one place is rounded as a row "
-                                       "is for `quantized_matmul`.",
+                                       "sees at one place is rounded as a row is for `quantized_matmul`.",
                                        "x = [[[[0.4, 255], [10, 0]]]]; w = i8[[[[1, 2], [3, 4]]]]; s = [0.5]; "
                                        "quantized_convolve(x, w, s, kernels=[2, 2], "
                                        "places=[1, 1]) -> [[[[270]]]]");

@@ -189,8 +189,7 @@ OpSchema fused_quantized_matmul_op() {
   add_epilogue(add_quantized_operands(schema), quantized_operations, plain_quantized_product)
       .example(
           "x = [[0, 255]]; y = i8[[3, -4]]; s = [0.5]; fused_quantized_matmul(x, y, s, body={ (p: f32[1, 1]) q = "
-          "abs(p) "
-          "return q }) -> [[510]]")
+          "abs(p) return q }) -> [[510]]")
       .infer([](InferShapeContext& context) { infer_epilogue(context, quantized_product_type(context)); })
       .lower([](Lowering& lowering) { lower_epilogue(lowering, {}); });
   return with_kernels<float>(

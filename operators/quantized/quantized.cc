@@ -173,11 +173,8 @@ Var quantized_matmul(const Arg& x, const Var& weights, const Var& scale, const V
 
 Var quantized_convolve(const OpDesc& like, const Var& images, const Var& filters, const Var& scale,
                        const Var& balance) {
-  Attributes attributes;
-  for (const AttributeSpec& spec : like.schema->attributes())
-    attributes.push_back({spec.name, like.attribute(spec.name)});
   return append_op("quantized_convolve", {{"X", images}, {"Filter", filters}, {"Scale", scale}, {"Balance", balance}},
-                   attributes);
+                   like.named_attributes());
 }
 
 bool fits_quantized_filter(int64_t depth) { return depth % kernels::quad == 0 && depth <= kernels::deepest_filter; }

@@ -44,9 +44,8 @@ void absorb_product(Rewriter& r) {
     if (type != "matmul" && type != "packed_matmul" && type != "quantized_matmul") continue;
     if (inputs[index].rank() != 2 || r.uses(inputs[index]) != 1 || !reads_in_step(r, inputs[index], index)) continue;
     const BuiltBlock body = epilogue_of(r, inputs, index);
-    Attributes attributes{{"body", body.id}};
-    for (const AttributeSpec& spec : product->op().schema->attributes())
-      attributes.push_back({spec.name, product->op().attribute(spec.name)});
+    Attributes attributes = product->op().named_attributes();
+    attributes.push_back({"body", body.id});
     Inputs operands{{"Extra", body.captures}};
     for (const SlotSpec& slot : product->op().schema->inputs())
       operands.emplace_back(slot.name, product->inputs(slot.name));
