@@ -144,14 +144,22 @@ inline void dequantize_row(const int8_t* __restrict weights, float scale, int64_
   for (int64_t k = 0; k < count; ++k) out[k] = static_cast<float>(weights[k]) * scale;
 }
 
+/// `factor` times the sum of the rows that an index picks, each times its scale.
+inline void sum_quantized_rows(const Rows<int8_t>& rows, const float* scales, float factor, float* out) {
+  reference::fold_terms(Fold::sum, rows, factor, out,
+                        [&](int64_t k, int8_t code) { return static_cast<float>(code) * scales[rows.index[k]]; });
+}
+
 struct QuantizedKernels {
   void (*multiply)(const Product<float>& p, const QuantizedMatrix& b, const Finish<float>* finish);
   void (*convolve)(const Patches<float>& p, const FilterBank& bank, const int8_t* filters, const float* balance,
                    const Finishing<float>& finishing, float* maps);
   void (*dequantize_row)(const int8_t* weights, float scale, int64_t count, float* out);
+  void (*sum_rows)(const Rows<int8_t>& rows, const float* scales, float factor, float* out);
 };
 
-inline constexpr QuantizedKernels reference_quantized{multiply_quantized, convolve_quantized, dequantize_row};
+inline constexpr QuantizedKernels reference_quantized{multiply_quantized, convolve_quantized, dequantize_row,
+                                                      sum_quantized_rows};
 
 /// In the widest vector instructions that this processor has. Without `vnni`, as if it lacked that extension.
 const QuantizedKernels& vector_quantized(bool vnni = true);

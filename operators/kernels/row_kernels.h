@@ -68,20 +68,26 @@ T fold(Fold fold, const T* x, int64_t count) {
   return static_cast<T>(total);
 }
 
-template <class T>
-void fold_rows(Fold fold, const Rows<T>& rows, T scale, T* out) {
+/// As `fold_rows`, of `term(k, x)` for each element x of the k-th row.
+template <class T, class Stored, class Term>
+void fold_terms(Fold fold, const Rows<Stored>& rows, T scale, T* out, const Term& term) {
   constexpr int64_t block = 32;
   for (int64_t first = 0; first < rows.width; first += block) {
     const int64_t width = std::min(block, rows.width - first);
     Total<T> totals[block];
     std::fill_n(totals, width, identity<T>(fold));
     for (int64_t k = 0; k < rows.count; ++k) {
-      const T* row = rows.row(k);
+      const Stored* row = rows.row(k);
       for (int64_t c = 0; row != nullptr && c < width; ++c)
-        totals[c] = fold_pair<Total<T>>(fold, totals[c], row[first + c]);
+        totals[c] = fold_pair<Total<T>>(fold, totals[c], term(k, row[first + c]));
     }
     for (int64_t c = 0; c < width; ++c) out[first + c] = static_cast<T>(totals[c] * scale);
   }
+}
+
+template <class T>
+void fold_rows(Fold fold, const Rows<T>& rows, T scale, T* out) {
+  fold_terms(fold, rows, scale, out, [](int64_t, T x) { return x; });
 }
 
 template <class T>

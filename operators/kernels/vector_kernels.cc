@@ -14,7 +14,7 @@
 // These must follow foreach_target.h, which includes this file once for each instruction set.
 #include <hwy/highway.h>
 
-#include "lodc/operators/kernels/vector_math-inl.h"
+#include "lodc/operators/kernels/vector_folds-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lodc::kernels::HWY_NAMESPACE {
@@ -87,16 +87,7 @@ void spread_tile(const Tile<float>& given) {
 constexpr TileFunction<float> tiles[] = {LODC_OPCODES(LODC_TILE) spread_tile};
 #undef LODC_TILE
 
-template <Fold Kind>
-HWY_INLINE V fold_pair(V a, V b) {
-  if constexpr (Kind == Fold::sum) return Add(a, b);
-  return Kind == Fold::max ? larger(b, a) : smaller(b, a);
-}
-
 HWY_INLINE float sum_lanes(V x) { return GetLane(SumOfLanes(d, x)); }
-
-/// Long sums go in blocks of this many terms, so that rounding error does not grow with the length.
-constexpr int64_t block_terms = 256;
 
 float sum(const float* x, int64_t count) {
   constexpr int chains = 4;
@@ -136,41 +127,6 @@ float extreme(const float* x, int64_t count) {
 float fold(Fold kind, const float* x, int64_t count) {
   if (kind == Fold::sum) return sum(x, count);
   return kind == Fold::max ? extreme<Fold::max>(x, count) : extreme<Fold::min>(x, count);
-}
-
-/// Folds `Vectors` vectors' worth of columns, held in registers. Only a single vector may be partial. Each row is first
-/// multiplied by its weight, if those are given.
-template <Fold Kind, int Vectors, class... Weights>
-HWY_INLINE void fold_columns(const Rows<float>& rows, int64_t first, float scale, float* out,
-                             const Weights*... weights) {
-  const int64_t width = Vectors == 1 ? rows.width - first : lanes;
-  V totals[Vectors];
-  for (V& total : totals) total = splat(identity<float>(Kind));
-  for (int64_t k = 0; k < rows.count;) {
-    V parts[Vectors];
-    for (V& part : parts) part = splat(identity<float>(Kind));
-    for (const int64_t end = std::min(rows.count, k + block_terms); k < end; ++k) {
-      const float* row = rows.row(k);
-      if (row == nullptr) continue;
-      for (int j = 0; j < Vectors; ++j) {
-        V value = load_or(row + first + j * lanes, width, 0);
-        ((value = Mul(value, splat(weights[k]))), ...);
-        parts[j] = fold_pair<Kind>(parts[j], value);
-      }
-    }
-    for (int j = 0; j < Vectors; ++j) totals[j] = fold_pair<Kind>(totals[j], parts[j]);
-  }
-  for (int j = 0; j < Vectors; ++j) store_up_to(Mul(totals[j], splat(scale)), out + first + j * lanes, width);
-}
-
-template <Fold Kind, class... Weights>
-void fold_rows_as(const Rows<float>& rows, float scale, float* out, const Weights*... weights) {
-  int64_t first = 0;
-  for (; first + 8 * lanes <= rows.width; first += 8 * lanes)
-    fold_columns<Kind, 8>(rows, first, scale, out, weights...);
-  for (; first + 3 * lanes <= rows.width; first += 3 * lanes)
-    fold_columns<Kind, 3>(rows, first, scale, out, weights...);
-  for (; first < rows.width; first += lanes) fold_columns<Kind, 1>(rows, first, scale, out, weights...);
 }
 
 void fold_rows(Fold kind, const Rows<float>& rows, float scale, float* out) {
@@ -231,7 +187,7 @@ void softmax(const float* x, int64_t count, bool logarithm, float* out) {
 }  // namespace
 
 void weigh_rows(const Rows<float>& rows, const float* weights, float* out) {
-  fold_rows_as<Fold::sum>(rows, 1, out, weights);
+  fold_rows_as<Fold::sum>(rows, 1, out, [weights](int64_t k) { return weights[k]; });
 }
 
 void ranks_of(const int32_t* keys, int64_t size, int32_t* ranks) {

@@ -16,6 +16,7 @@
 // These must follow foreach_target.h, which includes this file once for each instruction set.
 #include <hwy/highway.h>
 
+#include "lodc/operators/kernels/vector_folds-inl.h"
 #include "lodc/operators/kernels/vector_maps-inl.h"
 
 #if HWY_ARCH_X86
@@ -387,9 +388,12 @@ void convolve_places(const Patches<float>& p, const FilterBank& bank, const int8
 
 void dequantize_vectors(const int8_t* weights, float scale, int64_t count, float* out) {
   int64_t k = 0;
-  for (; k + lanes <= count; k += lanes)
-    StoreU(Mul(ConvertTo(d, PromoteTo(Ints(), LoadU(Rebind<int8_t, D>(), weights + k))), splat(scale)), d, out + k);
+  for (; k + lanes <= count; k += lanes) StoreU(Mul(load_floats(weights + k, lanes), splat(scale)), d, out + k);
   dequantize_row(weights + k, scale, count - k, out + k);
+}
+
+void sum_vectors(const Rows<int8_t>& rows, const float* scales, float factor, float* out) {
+  fold_rows_as<Fold::sum>(rows, factor, out, [scales, index = rows.index](int64_t k) { return scales[index[k]]; });
 }
 
 #endif
@@ -400,9 +404,11 @@ const QuantizedKernels* quantized_table([[maybe_unused]] bool vnni) {
 #if HWY_TARGET == HWY_SCALAR
   return &reference_quantized;
 #else
-  static constexpr QuantizedKernels widening{multiply_blocks<false>, convolve_places<false>, dequantize_vectors};
+  static constexpr QuantizedKernels widening{multiply_blocks<false>, convolve_places<false>, dequantize_vectors,
+                                             sum_vectors};
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  static constexpr QuantizedKernels with_vnni{multiply_blocks<true>, convolve_places<true>, dequantize_vectors};
+  static constexpr QuantizedKernels with_vnni{multiply_blocks<true>, convolve_places<true>, dequantize_vectors,
+                                              sum_vectors};
   static const bool has_vnni = []() HWY_ATTR {
     constexpr unsigned avx512_vnni = 1U << 11;
     constexpr unsigned avx_vnni = 1U << 4;

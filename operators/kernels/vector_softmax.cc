@@ -8,7 +8,7 @@
 // These must follow foreach_target.h, which includes this file once for each instruction set.
 #include <hwy/highway.h>
 
-#include "lodc/operators/kernels/vector_math-inl.h"
+#include "lodc/operators/kernels/vector_folds-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lodc::kernels::HWY_NAMESPACE {
@@ -74,7 +74,6 @@ void softmax_runs(const float* x, Runs runs, int64_t begin, int64_t end, bool lo
 }
 
 void softmax_columns(const Rows<float>& given, bool logarithm, float* out) {
-  constexpr int64_t block_terms = 256;  // so that rounding error does not grow with the length
   const Rows<float> rows = given;
   for (int64_t c = 0; c < rows.width; c += lanes) {
     const int64_t width = rows.width - c;

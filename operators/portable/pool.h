@@ -14,15 +14,15 @@ struct SegmentParams {
   double pad_value;
 };
 
-template <class T>
-void segment_reduce_kernel(const KernelContext& k, const Machine<T>& machine) {
+/// Pools the rows of the first input, or those that `index` picks. `fold(rows, factor, out)` does one sequence.
+template <class Stored, class T, class Fold>
+void pool_segments(const KernelContext& k, const Machine<T>& machine, const int64_t* index, const Fold& fold) {
   const SegmentParams p = k.params<SegmentParams>();
   const Operand x = k.input(0);
   const auto offsets = k.offsets(0);
   const int64_t width = x.width();
   const int64_t height = x.dim(0);
-  const T* in = x.data<T>();
-  const int64_t* index = k.input_count(1) > 0 ? k.input(1).data<int64_t>() : nullptr;
+  const Stored* in = x.data<Stored>();
   T* out = k.output(0).data<T>();
   for_each_sequence(machine, offsets, offsets.back() * width / 2, [&](int64_t s) {
     const int64_t count = offsets[s + 1] - offsets[s];
@@ -30,11 +30,18 @@ void segment_reduce_kernel(const KernelContext& k, const Machine<T>& machine) {
     double divisor = 1;
     if (p.kind == Segment::average) divisor = static_cast<double>(count);
     if (p.kind == Segment::sqrt) divisor = std::sqrt(count);
-    const auto rows = index == nullptr ? kernels::Rows<T>{in + offsets[s] * width, count, width, width}
-                                       : kernels::Rows<T>{in, count, width, width, index + offsets[s], height};
-    machine.rows.fold_rows(p.kind == Segment::max ? kernels::Fold::max : kernels::Fold::sum, rows,
-                           static_cast<T>(1 / divisor), out + s * width);
+    const auto rows = index == nullptr ? kernels::Rows<Stored>{in + offsets[s] * width, count, width, width}
+                                       : kernels::Rows<Stored>{in, count, width, width, index + offsets[s], height};
+    fold(rows, static_cast<T>(1 / divisor), out + s * width);
   });
+}
+
+template <class T>
+void segment_reduce_kernel(const KernelContext& k, const Machine<T>& machine) {
+  const auto fold = k.params<SegmentParams>().kind == Segment::max ? kernels::Fold::max : kernels::Fold::sum;
+  pool_segments<T>(
+      k, machine, k.input_count(1) > 0 ? k.input(1).data<int64_t>() : nullptr,
+      [&](const kernels::Rows<T>& rows, T factor, T* out) { machine.rows.fold_rows(fold, rows, factor, out); });
 }
 
 template <class T>

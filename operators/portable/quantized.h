@@ -2,6 +2,7 @@
 
 #include "lodc/operators/kernels/quantized.h"
 #include "lodc/operators/portable/convolution.h"
+#include "lodc/operators/portable/pool.h"
 #include "lodc/operators/portable/product.h"
 
 namespace lodc {
@@ -44,6 +45,13 @@ inline void take_quantized_rows_kernel(const KernelContext& k, const Machine<flo
       }
     }
   });
+}
+
+inline void pool_quantized_rows_kernel(const KernelContext& k, const Machine<float>& machine) {
+  const float* scales = k.input(1).data<float>();
+  const auto sum_rows = quantized_kernels(machine).sum_rows;
+  pool_segments<int8_t>(k, machine, k.input(2).data<int64_t>(),
+                        [&](const auto& rows, float factor, float* out) { sum_rows(rows, scales, factor, out); });
 }
 
 /// The product of the first four inputs of a `quantized_matmul`, or of an op that begins as it does.

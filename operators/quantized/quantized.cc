@@ -11,9 +11,9 @@ constexpr SlotOptions fixed_factors{.types = {f32}, .differentiable = false};
 constexpr const char* weights_are_frozen = "Quantised weights are not trained.";
 
 /// For an op that computes in f32, whichever type its first input has. `Body` is named after the op.
-template <void (*Body)(const KernelContext&, const Machine<float>&)>
+template <void (*Body)(const KernelContext&, const Machine<float>&), class Params = void>
 OpSchema with_f32_kernels(OpSchema schema, DType first) {
-  schema.trait(portable("quantized.h", schema.type() + "_kernel(k, machine_for<float>(k))"));
+  schema.trait(portable<Params>("quantized.h", schema.type() + "_kernel(k, machine_for<float>(k))"));
   schema.kernel(first, [](const KernelContext& k) { Body(k, machine_for<float>(k, Device::reference)); });
   return schema.kernel(first, [](const KernelContext& k) { Body(k, machine_for<float>(k, Device::cpu)); }, Device::cpu);
 }
@@ -78,6 +78,31 @@ OpSchema take_quantized_rows_op() {
             cost.bytes = out.bytes() + out.numel() + op.input("Index").numel() * (size_of(i64) + size_of(f32));
           }),
       i8);
+}
+
+OpSchema pool_quantized_rows_op() {
+  OpSchema schema("pool_quantized_rows", "`segment_reduce` of what `take_quantized_rows` gives, without making that.");
+  add_segment_attributes(schema, Segment::sqrt)
+      .example(
+          "x = i8[[1, -2], [3, 4]]; s = [0.5, 10]; i = i64[(1, -1, 0), ()]; "
+          "pool_quantized_rows(x, s, i, lod=i.0, pooltype=SUM) -> [[30.5, 39], [0, 0]]")
+      .input("X", "", int8_weights)
+      .input("Scale", "[rows].", fixed_factors)
+      .input("Index", "A vector. An index outside X gives zeros.", indices)
+      .output("Out", "f32.")
+      .no_gradient(weights_are_frozen)
+      .never_fails()
+      .infer([](InferShapeContext& context) {
+        scaled_rows(context);
+        require(context.input("Index").rank() == 1, "Index must be a vector");
+        context.set_output("Out", pooled_type(context, context.input("Index").dim(0)).with_dtype(f32));
+      })
+      .cost([](const OpView& op, Cost& cost) {
+        const Dim rows = op.input("Index").dim(0);
+        const Dim read = op.input("X").with_rows(rows).numel();
+        cost = {read * 2, read + rows * (size_of(i64) + size_of(f32)) + op.output("Out").bytes()};
+      });
+  return with_f32_kernels<pool_quantized_rows_kernel, SegmentParams>(schema, i8);
 }
 
 void quantized_matmul_gradient(GradOpMaker& g) {
@@ -155,8 +180,8 @@ Var plain_quantized_product(const OpVars& op) {
 }
 
 std::vector<OpSchema> quantized_ops() {
-  return {dequantize_op(), take_quantized_rows_op(), quantized_matmul_op(), quantized_convolve_op(),
-          pack_quantized_op()};
+  return {dequantize_op(),       take_quantized_rows_op(), pool_quantized_rows_op(),
+          quantized_matmul_op(), quantized_convolve_op(),  pack_quantized_op()};
 }
 
 Var dequantize(const Arg& weights, const Var& scale) {

@@ -7,12 +7,6 @@ namespace {
 /// In the order of Pool, whose first four are Segment.
 constexpr std::array pool_types{"AVERAGE", "SUM", "SQRT", "MAX", "FIRST", "LAST"};
 
-Type pooled_type(InferShapeContext& context, Dim items) {
-  const Level level = level_of(context);
-  context.require_equal(items, level.items(), "the rows and the items of the level");
-  return context.input("X").with_rows(level.groups(), outer_levels(context.attr<LoD>("lod")));
-}
-
 Var segment_argmax(const Var& x, const LoD& lod) { return unary("segment_argmax", x, {{"lod", lod}}); }
 
 void infer_segment_reduce(InferShapeContext& context) {
@@ -40,33 +34,22 @@ void segment_reduce_gradient(GradOpMaker& g) {
 }
 
 OpSchema segment_reduce_op() {
-  return with_number_kernels(
-             OpSchema("segment_reduce",
-                      "What `sequence_pool` runs on: it pools rows by a level that they need not carry.")
-                 .example(
-                     "x = [1, 10]; i = i64[(0, 1, 1), (0)]; segment_reduce(x, i, lod=i.0, pooltype=SUM) -> [21, 1]")
-                 .input("X", "", numbers)
-                 .input("Index", "Pool these rows of X, as `take_rows` would pick them.",
-                        {.types = {i64}, .optional = true})
-                 .output("Out")
-                 .required_attr("lod", AttrKind::lod,
-                                "It pools by the innermost of these levels, and Out has the others.")
-                 .choice("pooltype", {pool_types.begin(), pool_types.begin() + 4})
-                 .attr("pad_value", 0.0)
-                 .never_fails()
-                 .infer(infer_segment_reduce)
-                 .cost([](const OpView& op, Cost& cost) {
-                   const Type read = op.input("X").with_rows(level_of(op).items());
-                   cost = {read.numel(), read.bytes() + op.output("Out").bytes()};
-                 })
-                 .gradient(segment_reduce_gradient)
-                 .lower([](Lowering& lowering) {
-                   lowering.levels = {level_of(lowering)};
-                   lowering.params =
-                       SegmentParams{lowering.choice<Segment>("pooltype"), lowering.attr<double>("pad_value")};
-                 }),
-             [](const KernelContext& k, const auto& machine) { segment_reduce_kernel(k, machine); })
+  OpSchema schema("segment_reduce", "What `sequence_pool` runs on: it pools rows by a level that they need not carry.");
+  add_segment_attributes(schema, Segment::max)
+      .example("x = [1, 10]; i = i64[(0, 1, 1), (0)]; segment_reduce(x, i, lod=i.0, pooltype=SUM) -> [21, 1]")
+      .input("X", "", numbers)
+      .input("Index", "Pool these rows of X, as `take_rows` would pick them.", {.types = {i64}, .optional = true})
+      .output("Out")
+      .never_fails()
+      .infer(infer_segment_reduce)
+      .cost([](const OpView& op, Cost& cost) {
+        const Type read = op.input("X").with_rows(level_of(op).items());
+        cost = {read.numel(), read.bytes() + op.output("Out").bytes()};
+      })
+      .gradient(segment_reduce_gradient)
       .trait(portable<SegmentParams>("pool.h", "segment_reduce_kernel(k, machine)"));
+  return with_number_kernels(schema,
+                             [](const KernelContext& k, const auto& machine) { segment_reduce_kernel(k, machine); });
 }
 
 OpSchema segment_argmax_op() {
@@ -137,6 +120,23 @@ OpSchema square_root_divide_op() {
 }
 
 }  // namespace
+
+Type pooled_type(InferShapeContext& context, Dim items) {
+  const Level level = level_of(context);
+  context.require_equal(items, level.items(), "the rows and the items of the level");
+  return context.input("X").with_rows(level.groups(), outer_levels(context.attr<LoD>("lod")));
+}
+
+OpSchema& add_segment_attributes(OpSchema& schema, Segment last) {
+  return schema
+      .required_attr("lod", AttrKind::lod, "It pools by the innermost of these levels, and Out has the others.")
+      .choice("pooltype", {pool_types.begin(), pool_types.begin() + std::to_underlying(last) + 1})
+      .attr("pad_value", 0.0)
+      .lower([](Lowering& lowering) {
+        lowering.levels = {level_of(lowering)};
+        lowering.params = SegmentParams{lowering.choice<Segment>("pooltype"), lowering.attr<double>("pad_value")};
+      });
+}
 
 std::vector<OpSchema> pool_ops() {
   return {sequence_pool_op(), square_root_divide_op(), segment_reduce_op(), segment_argmax_op()};

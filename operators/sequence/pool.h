@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lodc/framework/ir/builder.h"
+#include "lodc/framework/schema/infer_shape_context.h"
 #include "lodc/operators/portable/segment.h"
 
 namespace lodc {
@@ -15,5 +16,12 @@ Var square_root_divide(const Arg& x, const Var& scale);
 
 /// What `sequence_pool` runs on. With `index`, it pools those rows of `x` without copying them first.
 Var segment_reduce(const Arg& x, const LoD& lod, Segment kind, double pad_value = 0, const Var& index = {});
+
+// What `segment_reduce` and `pool_quantized_rows` share.
+
+/// Adds lod, pad_value and a pooltype that goes up to `last`, and lowers them.
+OpSchema& add_segment_attributes(OpSchema& schema, Segment last);
+/// X's type, with a row for each sequence of these `items`.
+Type pooled_type(InferShapeContext& context, Dim items);
 
 }  // namespace lodc

@@ -7,6 +7,7 @@
 
 #include "lodc/operators/basic_ops.h"
 #include "lodc/operators/pointwise/pointwise.h"
+#include "lodc/operators/quantized/quantized.h"
 #include "lodc/passes/optimize/passes.h"
 #include "lodc/passes/optimize/scan_copy.h"
 
@@ -28,6 +29,8 @@ struct Lookup {
   Var table;
   Var index;
   double fill;
+  /// Only an int8 table has one.
+  Var scale{};
   Var windows{};
 
   int64_t length() const { return windows ? windows.dim(1).value() : 1; }
@@ -39,8 +42,28 @@ class Projection {
   Var rewritten(Rewriter& r) {
     r_ = &r;
     if (r.is("matmul")) return r.attr<bool>("transpose_X") ? weight_gradient() : product();
+    if (r.is("quantized_matmul")) return quantized_product();
     if (r.is("scatter_rows")) return table_gradient();
     return r.op().schema->find_trait<Pointwise>() != nullptr ? before_gather() : Var();
+  }
+
+  /// A product of windows as a sum of one for each place, if each is worth working out for distinct ids alone.
+  Var split_by_place(Rewriter& r) {
+    r_ = &r;
+    const Var y = r.input("Y");
+    const auto lookup = lookup_in(r.input("X"));
+    if (!lookup || !lookup->windows || r.attr<bool>("transpose_X") || r.attr<bool>("transpose_Y") ||
+        !is_worthwhile(y, lookup->length()))
+      return {};
+    const Var rows = source(r.input("X"), "take_rows")->input("X");
+    const auto length = static_cast<int>(lookup->length());
+    const std::vector<Var> weights = split(y, length, 0);
+    std::vector<Var> terms = split(lookup->windows, length, 1);
+    for (int k = 0; k < length; ++k) {
+      terms[k] = take_rows(matmul(rows, weights[k], false, false, r.attr<double>("alpha")),
+                           view(terms[k], {terms[k].dim(0)}, r.output("Out").lod()));
+    }
+    return sum(terms);
   }
 
   /// Has each step gather its own rows, so that they never all exist.
@@ -97,19 +120,21 @@ class Projection {
            index.dim(1).value() <= longest_window;
   }
 
-  static bool is_worthwhile(const Var& weights) {
+  static bool is_worthwhile(const Var& weights, int64_t parts = 1) {
     return weights.rank() == 2 && weights.type().numel().is_constant() &&
-           weights.type().numel().value() >= least_weights;
+           weights.type().numel().value() >= parts * least_weights;
   }
 
   std::optional<Lookup> lookup_in(const Var& x) const {
-    const auto gather = source(x, "take_rows");
+    const auto quantized = source(x, "take_quantized_rows");
+    const auto gather = quantized ? quantized : source(x, "take_rows");
     if (!gather || x.rank() != 2 || gather->input("X").rank() != 2) return std::nullopt;
     const Var index = gather->input("Index");
     if (index.rank() == 0 || index.dim(0) != x.dim(0) || index.dim(0).is_constant()) return std::nullopt;
+    const double fill = quantized ? 0 : gather->attr<double>("fill");
     if (index.rank() == 1 && source(index, "checked_index"))
-      return Lookup{gather->input("X"), index, gather->attr<double>("fill")};
-    auto rows = is_window(index) && gather->attr<double>("fill") == 0 ? lookup_in(gather->input("X")) : std::nullopt;
+      return Lookup{gather->input("X"), index, fill, quantized ? gather->input("Scale") : Var()};
+    auto rows = is_window(index) && fill == 0 ? lookup_in(gather->input("X")) : std::nullopt;
     if (!rows || rows->windows) return std::nullopt;
     rows->windows = index;
     return rows;
@@ -124,7 +149,11 @@ class Projection {
     return found;
   }
 
-  Var distinct_rows(const Lookup& lookup) { return take_rows(lookup.table, distinct(lookup.index).ids, lookup.fill); }
+  Var distinct_rows(const Lookup& lookup) {
+    const Var ids = distinct(lookup.index).ids;
+    return lookup.scale ? take_quantized_rows(lookup.table, lookup.scale, ids)
+                        : take_rows(lookup.table, ids, lookup.fill);
+  }
 
   /// For each place in the window, where each row's term is among `length` terms for every distinct id.
   std::vector<Var> places(const Lookup& lookup) {
@@ -170,6 +199,15 @@ class Projection {
     std::vector<Var> parts = places(*lookup);
     for (Var& part : parts) part = take_rows(terms, view(part, part.shape(), r_->output("Out").lod()));
     return length == 1 ? parts.front() : sum(parts);
+  }
+
+  /// A window is rounded as a whole, so its product is no sum of products of its rows.
+  Var quantized_product() {
+    const auto lookup = is_worthwhile(r_->input("Y")) ? lookup_in(r_->input("X")) : std::nullopt;
+    if (!lookup || lookup->windows) return {};
+    const Var slots = distinct(lookup->index).slots;
+    return take_rows(quantized_matmul(distinct_rows(*lookup), r_->input("Y"), r_->input("Scale"), r_->input("Balance")),
+                     view(slots, slots.shape(), r_->output("Out").lod()));
   }
 
   Var weight_gradient() {
@@ -237,7 +275,7 @@ class Projection {
 
 void project_distinct_ids(Program& program) {
   const auto has = [&](std::string_view type) { return std::ranges::contains(program.ops(), type, &OpDesc::type); };
-  if (!has("checked_index") || !has("matmul")) return;
+  if (!has("checked_index") || !(has("matmul") || has("quantized_matmul"))) return;
   Projection projection;
   const bool changed = rewrite(program, [&](Rewriter& r) {
     if (r.is("scan")) return projection.gather_in_steps(r);
@@ -247,6 +285,13 @@ void project_distinct_ids(Program& program) {
   if (!changed) return;
   merge_common_subexpressions(program);
   remove_dead_code(program);
+}
+
+void split_window_products(Program& program) {
+  Projection projection;
+  rewrite(program, [&](Rewriter& r) {
+    if (const Var result = r.is("matmul") ? projection.split_by_place(r) : Var()) r.replace(result);
+  });
 }
 
 }  // namespace lodc

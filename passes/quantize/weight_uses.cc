@@ -35,6 +35,7 @@ WeightUses::WeightUses(Program& program, const std::vector<std::string>& keep)
       return results;
     });
   }
+  split_window_products(program);
   // Ops that share a parameter have each cut it up for themselves.
   merge_common_subexpressions(program);
   remove_dead_code(program);

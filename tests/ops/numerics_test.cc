@@ -1,4 +1,3 @@
-#include <hwy/targets.h>
 #include <lodc/operators/kernels/convolution.h>
 #include <lodc/operators/kernels/quantized.h>
 #include <lodc/operators/kernels/vector_kernels.h>
@@ -12,17 +11,6 @@ namespace lodc::test {
 namespace {
 
 using kernels::Fold;
-
-/// Runs `body` under each instruction set that this processor has.
-void on_each_target(const std::function<void()>& body) {
-  for (int64_t left = hwy::SupportedTargets(); left != 0; left &= left - 1) {
-    const int64_t target = left & -left;
-    INFO(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(left);  // the best of those left is chosen
-    body();
-  }
-  hwy::SetSupportedTargetsForTest(0);
-}
 
 std::vector<float> hard_values() {
   constexpr float infinity = std::numeric_limits<float>::infinity();

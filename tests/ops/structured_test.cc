@@ -1,5 +1,3 @@
-#include <hwy/highway.h>
-
 #include "support/testing.h"
 
 namespace lodc::test {
@@ -55,12 +53,7 @@ TEST_CASE("a CRF gives the same for any number of threads, and agrees with -O0 o
   };
   CHECK(on_threads(1) == on_threads(3));
 
-  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
-    INFO(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
-    CHECK_NOTHROW(run_both_ways(program, feeds, {}, {}, 2e-4));
-  }
-  hwy::SetSupportedTargetsForTest(0);
+  on_each_target([&] { CHECK_NOTHROW(run_both_ways(program, feeds, {}, {}, 2e-4)); });
 }
 
 TEST_CASE("transition tables of one name are one parameter") {

@@ -7,17 +7,6 @@ namespace {
 
 int64_t calls_of(const Plan& plan, const std::string& type) { return std::ranges::count(call_types(plan), type); }
 
-/// The operations of one run's matrix products, outside scans.
-int64_t product_operations(const Program& program, const TensorMap& feeds, CompileOptions options) {
-  Scope scope;
-  Profile profile;
-  options.disable.emplace_back("fuse_epilogues");
-  Executor(compile(program, options), scope, {.profile = &profile}).run(feeds);
-  int64_t total = 0;
-  for (const Profile::Event& event : profile.events) total += event.kernel.ends_with("matmul") ? event.operations : 0;
-  return total;
-}
-
 TEST_CASE("products of a lookup, and their gradients, see each distinct id once") {
   const std::string model = GENERATE("fc", "two layers", "window", "lstm");
   CAPTURE(model);

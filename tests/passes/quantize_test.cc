@@ -100,6 +100,31 @@ TEST_CASE_METHOD(Quantizing, "embeddings, sequence convolutions, recurrent layer
   CHECK(std::ranges::count(calls, "fused_quantized_matmul") > 0);
 }
 
+TEST_CASE_METHOD(Quantizing, "int8 products of a lookup see each distinct id once") {
+  const std::string model = GENERATE("fc", "window", "kept table");
+  CAPTURE(model);
+  const Var x = words(64);
+  feeds["words"] = "i64[(1, 3, 1, 5), (), (5), (5, 3, 1, 1)]"_t;
+  const LayerOptions layer{.bias = ParamAttr{.initializer = init::normal(0, 1)}};
+  const Quantized small = quantized(model == "window" ? sequence_conv(x, 64, 3, layer) : fc(x, 64, layer),
+                                    model == "kept table" ? Names{"table.w"} : Names{});
+  // The same rows are rounded either way, so this needs no allowance for a code that moves.
+  CHECK(relative_error(run_both_ways(small.program, feeds, {}, small.scope).at("out"), exact()) < 0.03);
+  run_both_ways(small.program, {{"words", "i64[(), ()]"_t}}, {}, small.scope);
+  CHECK(product_operations(small.program, feeds, {}, small.scope) == 2 * 3 * 64 * 64 * (model == "window" ? 3 : 1));
+}
+
+TEST_CASE_METHOD(Quantizing, "a pool of int8 rows reads them from the table") {
+  // Between them, the widths fill each size of tile on every instruction set, and leave a part of a vector.
+  const int64_t width = GENERATE(5, 16, 187);
+  const Pool pool = GENERATE(Pool::sum, Pool::average, Pool::sqrt, Pool::max);
+  CAPTURE(width, pool);
+  const Quantized small = quantized(sequence_pool(words(width), pool, -1));
+  on_each_target([&] { run_both_ways(small.program, feeds, {}, small.scope); });
+  check(small);
+  CHECK(std::ranges::contains(call_types(*compile(small.program)), "take_quantized_rows") == (pool == Pool::max));
+}
+
 TEST_CASE_METHOD(Quantizing, "weights are quantised inside cells, loops and branches") {
   const Var x = words(16);
   const auto cell = [](const ScanStep& step) {

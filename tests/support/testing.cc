@@ -1,5 +1,6 @@
 #include "support/testing.h"
 
+#include <hwy/targets.h>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -76,6 +77,25 @@ std::vector<std::string> op_types(const Program& program, Role role) {
     if (op.provenance.role == role) types.push_back(op.type());
   }
   return types;
+}
+
+int64_t product_operations(const Program& program, const TensorMap& feeds, CompileOptions options, Scope scope) {
+  Profile profile;
+  options.disable.emplace_back("fuse_epilogues");
+  Executor(compile(program, options), scope, {.profile = &profile}).run(feeds);
+  int64_t total = 0;
+  for (const Profile::Event& event : profile.events) total += event.kernel.ends_with("matmul") ? event.operations : 0;
+  return total;
+}
+
+void on_each_target(const std::function<void()>& body) {
+  for (int64_t left = hwy::SupportedTargets(); left != 0; left &= left - 1) {
+    const int64_t target = left & -left;
+    INFO(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(left);  // the best of those left is chosen
+    body();
+  }
+  hwy::SetSupportedTargetsForTest(0);
 }
 
 LoDTensor random_tensor(std::mt19937& random, DType dtype, const Dims& dims, std::vector<Offsets> lod, int64_t limit) {

@@ -50,6 +50,12 @@ std::vector<std::string> call_types(const Plan& plan);
 /// The types of the root block's ops of one role.
 std::vector<std::string> op_types(const Program& program, Role role);
 
+/// The operations of one run's matrix products, outside scans.
+int64_t product_operations(const Program& program, const TensorMap& feeds, CompileOptions options, Scope scope = {});
+
+/// Runs `body` under each instruction set that this processor has.
+void on_each_target(const std::function<void()>& body);
+
 /// Normally distributed if `dtype` is a float; otherwise from 0 to `limit` - 1.
 LoDTensor random_tensor(std::mt19937& random, DType dtype, const Dims& dims, std::vector<Offsets> lod = {},
                         int64_t limit = 2);
