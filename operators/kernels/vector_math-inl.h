@@ -31,12 +31,40 @@ HWY_INLINE V smaller(V a, V b) { return IfThenElse(Or(Lt(a, b), nan_lanes(a)), a
 HWY_INLINE V sign(V x) { return Sub(truth(Gt(x, Zero(d))), truth(Lt(x, Zero(d)))); }
 HWY_INLINE V leak(V x, V slope) { return IfThenElse(Gt(x, Zero(d)), x, Mul(x, slope)); }
 
-/// The first `count` lanes from memory, and zeros after them. Nothing past them is touched.
+// Before AVX-512 a mask may not keep a load from faulting, and masked stores are slow. So a part of a vector moves as a
+// half, a quarter and so on, each if it is needed. There must be fewer than a whole vector.
+
+template <class Tag>
+HWY_INLINE Vec<Tag> load_pieces(Tag tag, [[maybe_unused]] const float* from, [[maybe_unused]] int64_t count) {
+  constexpr int64_t size = MaxLanes(Tag()) / 2;
+  if constexpr (size == 0) {
+    return Zero(tag);
+  } else {
+    const Half<Tag> half;
+    const auto rest = load_pieces(half, from + (count & size), count);
+    return (count & size) != 0 ? Combine(tag, rest, LoadU(half, from)) : Combine(tag, Zero(half), rest);
+  }
+}
+
+template <class Tag>
+HWY_INLINE void store_pieces(Tag, [[maybe_unused]] Vec<Tag> x, [[maybe_unused]] float* to,
+                             [[maybe_unused]] int64_t count) {
+  constexpr int64_t size = MaxLanes(Tag()) / 2;
+  if constexpr (size > 0) {
+    const Half<Tag> half;
+    auto rest = LowerHalf(half, x);
+    if ((count & size) != 0) {
+      StoreU(rest, half, to);
+      rest = UpperHalf(half, x);
+    }
+    store_pieces(half, rest, to + (count & size), count);
+  }
+}
+
+/// The first `count` lanes from memory, from 0 to all but one, and zeros after them. Nothing past them is touched.
 HWY_INLINE V load_first(const float* from, int64_t count) {
 #if HWY_MEM_OPS_MIGHT_FAULT
-  float padded[lanes] = {};
-  std::copy_n(from, count, padded);
-  return LoadU(d, padded);
+  return load_pieces(d, from, count);
 #else
   return MaskedLoad(FirstN(d, count), d, from);
 #endif
@@ -44,9 +72,7 @@ HWY_INLINE V load_first(const float* from, int64_t count) {
 
 HWY_INLINE void store_first(V x, float* to, int64_t count) {
 #if HWY_MEM_OPS_MIGHT_FAULT
-  float padded[lanes];
-  StoreU(x, d, padded);
-  std::copy_n(padded, count, to);
+  store_pieces(d, x, to, count);
 #else
   BlendedStore(x, FirstN(d, count), d, to);
 #endif
