@@ -156,6 +156,8 @@ struct QuantizedKernels {
                    const Finishing<float>& finishing, float* maps);
   void (*dequantize_row)(const int8_t* weights, float scale, int64_t count, float* out);
   void (*sum_rows)(const Rows<int8_t>& rows, const float* scales, float factor, float* out);
+  /// The time of a product, in hundredths of that in f32.
+  int cost = 100;
 };
 
 inline constexpr QuantizedKernels reference_quantized{multiply_quantized, convolve_quantized, dequantize_row,

@@ -29,13 +29,14 @@ namespace {
 
 #if HWY_TARGET != HWY_SCALAR
 
+using Bits = RebindToUnsigned<D>;
 using Totals = Vec<Ints>;
 constexpr Ints ints;
 constexpr Repartition<int8_t, D> bytes;
 constexpr Repartition<int16_t, D> halves;
 
 template <bool Vnni>
-using Code = std::conditional_t<Vnni, uint8_t, int16_t>;
+using Code = std::conditional_t<Vnni, uint8_t, uint16_t>;
 
 // Widened weights take twice the registers, which leaves fewer for sums.
 template <bool Vnni>
@@ -65,29 +66,78 @@ HWY_INLINE void for_each_vector(const BalancedRow& row, const Action& action) {
   action(k, balance == nullptr ? rest : Mul(rest, load_first(balance + k, count - k)));
 }
 
-HWY_INLINE Steps measure_row(const BalancedRow& row) {
-  V low = Zero(d);
-  V high = Zero(d);
-  V residue = Zero(d);  // only what is not finite leaves any
-  for_each_vector(row, [&](int64_t, V v) HWY_ATTR {
-    low = Min(low, v);
-    high = Max(high, v);
-    residue = Or(residue, Mul(v, Zero(d)));
-  });
-  return steps_between(GetLane(MinOfLanes(d, low)), GetLane(MaxOfLanes(d, high)), AllTrue(d, Eq(residue, Zero(d))));
+/// The range of the numbers that each lane has seen, and 0. As integers, the bits of floats are in order of magnitude,
+/// with what is not finite last. As signed ones the negative floats come first, and as unsigned ones last.
+struct Range {
+  Vec<Ints> high;
+  Vec<Bits> low;
+
+  HWY_INLINE Range() : high(Zero(ints)), low(BitCast(Bits(), splat(-0.0F))) {}
+
+  HWY_INLINE void take(V x) {
+    high = Max(high, BitCast(ints, x));
+    low = Max(low, BitCast(Bits(), x));
+  }
+};
+
+/// `Steps` for each lane.
+struct LaneSteps {
+  V step, inverse;
+  Totals zero;
+
+  /// As `steps_between`.
+  HWY_INLINE explicit LaneSteps(const Range& range) {
+    const V low = BitCast(d, range.low);
+    const V size = Sub(Div(BitCast(d, range.high), splat(255)), Div(low, splat(255)));
+    const Mask<D> is_normal = Ge(size, splat(std::numeric_limits<float>::min()));
+    step = MulAdd(size, Zero(d), IfThenElseZero(is_normal, size));  // NaN unless it is finite
+    inverse = IfThenElseZero(is_normal, Div(splat(1), size));
+    zero = NearestInt(IfThenElseZero(Gt(inverse, Zero(d)), Mul(Neg(low), inverse)));
+  }
+};
+
+/// Adding this to a whole number leaves that in the low bits, which is quicker than a conversion that saturates.
+constexpr float whole_bits = 0x1p23F;
+
+/// Each lane's code is its low half. `origin` is `whole_bits` plus the zero.
+HWY_INLINE Vec<Bits> codes_of(V x, V inverse, V origin) {
+  return BitCast(Bits(), Min(Add(Round(Mul(x, inverse)), origin), splat(whole_bits + 255)));
+}
+
+/// The steps of each row of a block.
+struct BlockSteps {
+  alignas(64) float step[block_rows];
+  alignas(64) float inverse[block_rows];
+  alignas(64) int32_t zero[block_rows];
+};
+
+template <class RowAt>
+HWY_INLINE void measure_rows(const RowAt& row_at, int64_t rows, BlockSteps& steps) {
+  for (int64_t first = 0; first < rows; first += lanes) {
+    Range all;
+    for (int64_t i = first; i < std::min(rows, first + lanes); ++i) {
+      Range own;
+      for_each_vector(row_at(i), [&](int64_t, V v) HWY_ATTR { own.take(v); });
+      const auto is_own = Eq(Iota(ints, 0), Set(ints, static_cast<int32_t>(i - first)));
+      all.high = IfThenElse(is_own, MaxOfLanes(ints, own.high), all.high);
+      all.low = IfThenElse(RebindMask(Bits(), is_own), MaxOfLanes(Bits(), own.low), all.low);
+    }
+    const LaneSteps found(all);
+    Store(found.step, d, steps.step + first);
+    Store(found.inverse, d, steps.inverse + first);
+    Store(found.zero, ints, steps.zero + first);
+  }
 }
 
 /// Wide codes are stored with the middle two of each four swapped, to meet a quad's even weights and then its odd.
 template <bool Vnni>
-HWY_INLINE void write_codes(const BalancedRow& row, const Steps& steps, Code<Vnni>* codes) {
+HWY_INLINE void write_codes(const BalancedRow& row, float inverse, int32_t zero, Code<Vnni>* codes) {
   static constexpr int32_t swapped[] = {0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15};
-  const V inverse = splat(steps.inverse);
-  const Totals zero = Set(ints, steps.zero);
+  const V origin = splat(whole_bits + static_cast<float>(zero));
   const Rebind<Code<Vnni>, D> narrow;
   for_each_vector(row, [&](int64_t k, V v) HWY_ATTR {
-    Totals code = Add(NearestInt(Mul(v, inverse)), zero);
-    if constexpr (!Vnni) code = TableLookupLanes(Min(code, Set(ints, 255)), SetTableIndices(ints, swapped));
-    StoreU(DemoteTo(narrow, code), narrow, codes + k);
+    if constexpr (!Vnni) v = TableLookupLanes(v, SetTableIndices(d, swapped));
+    StoreU(TruncateTo(narrow, codes_of(v, splat(inverse), origin)), narrow, codes + k);
   });
 }
 
@@ -125,7 +175,8 @@ template <bool Vnni>
 struct Strip {
   const Code<Vnni>* codes;
   int64_t code_stride;
-  const Steps* steps;
+  const float* steps;
+  const int32_t* zeros;
   const int8_t* weights;
   const float* scales;
   int64_t quads;
@@ -151,7 +202,7 @@ void multiply_tiles(Strip<Vnni>& strip, int64_t count) {
     for (int k = 0; k < Rows * Vectors; ++k) {
       const int i = k / Vectors;
       const int j = k % Vectors;
-      sums[i][j] = Mul(Set(ints, -s.steps[i].zero), load(s.weights + s.quads * line_bytes, j));
+      sums[i][j] = Mul(Set(ints, -s.zeros[i]), load(s.weights + s.quads * line_bytes, j));
       if (Rows > 2 && j * lanes % panel_width == 0) __builtin_prefetch(s.c + i * s.c_stride + j * lanes, 1);
     }
     const Code<Vnni>* codes = s.codes;
@@ -177,13 +228,14 @@ void multiply_tiles(Strip<Vnni>& strip, int64_t count) {
     for (int k = 0; k < Rows * Vectors; ++k) {
       const int i = k / Vectors;
       const int j = k % Vectors;
-      const V factor = Mul(splat(s.steps[i].step), load_or(s.scales + j * lanes, columns, 0));
+      const V factor = Mul(splat(s.steps[i]), load_or(s.scales + j * lanes, columns, 0));
       const V addend =
           s.addend.data == nullptr ? Zero(d) : load_or(s.addend.data + i * s.addend.stride + j * lanes, columns, 0);
       store_up_to(MulAdd(ConvertTo(d, sums[i][j]), factor, addend), s.c + i * s.c_stride + j * lanes, columns);
     }
     s.codes += Rows * s.code_stride;
     s.steps += Rows;
+    s.zeros += Rows;
     s.c += Rows * s.c_stride;
     if (s.addend.data != nullptr) s.addend.data += Rows * s.addend.stride;
   }
@@ -207,7 +259,7 @@ void multiply_blocks(const Product<float>& p, const QuantizedMatrix& b, const Fi
   constexpr auto heights = std::make_integer_sequence<int, tile_rows<Vnni> >();
   constexpr int64_t least_finished = 2048;
   alignas(64) Code<Vnni> codes[room];
-  Steps steps[block_rows];
+  BlockSteps steps;
   const int64_t stride = std::max<int64_t>(panels_for(p.k), 1) * panel_width;
   const int64_t most_rows = std::min(block_rows, room / stride);
   for (int64_t row = 0; row < p.m;) {
@@ -215,14 +267,16 @@ void multiply_blocks(const Product<float>& p, const QuantizedMatrix& b, const Fi
     const int64_t left = p.m - row;
     const int64_t rows = left <= most_rows ? left : std::min(most_rows, (left + 1) / 2);
     const auto row_at = [&](int64_t i) { return BalancedRow{p.a.from(row + i, 0).data, b.balance, p.k}; };
-    for (int64_t i = 0; i < rows; ++i) steps[i] = measure_row(row_at(i));
-    for (int64_t i = 0; i < rows; ++i) write_codes<Vnni>(row_at(i), steps[i], codes + i * stride);
+    measure_rows(row_at, rows, steps);
+    for (int64_t i = 0; i < rows; ++i)
+      write_codes<Vnni>(row_at(i), steps.inverse[i], steps.zero[i], codes + i * stride);
 
     for (int64_t column = 0, finished = 0; column < p.n;) {
       const bool wide = p.n - column >= tile_vectors * lanes;
       const Strip<Vnni> strip{codes,
                               stride,
-                              steps,
+                              steps.step,
+                              steps.zero,
                               b.data + packed_place(column, 0, p.k),
                               b.scales + column,
                               quads_for(p.k),
@@ -267,28 +321,17 @@ void round_places(const Patches<float>& p, const float* balance, int32_t* codes,
     const V x = Partial ? load_first(p.seen(k), p.places) : LoadU(d, p.seen(k));
     return balance == nullptr ? x : Mul(x, splat(balance[k]));
   };
-  V low = Zero(d);
-  V high = Zero(d);
-  V residue = Zero(d);
-  for (int64_t k = 0; k < p.depth; k += 2) {
-    const V x = seen(k);
-    const V y = seen(k + 1);
-    low = Min(low, Min(x, y));
-    high = Max(high, Max(x, y));
-    residue = Or(residue, MulAdd(x, Zero(d), Mul(y, Zero(d))));
+  Range range;
+  for (int64_t k = 0; k < p.depth; ++k) range.take(seen(k));
+  const LaneSteps found(range);
+  StoreU(found.step, d, steps);
+  StoreU(found.zero, ints, zeros);
+  const V origin = Add(ConvertTo(d, found.zero), splat(whole_bits));
+  const auto code = [&](int64_t k) HWY_ATTR { return BitCast(ints, codes_of(seen(k), found.inverse, origin)); };
+  for (int64_t k = 0; k < p.depth; k += quad, codes += stride) {
+    const Totals pair = Or(And(code(k), Set(ints, 255)), ShiftLeft<8>(code(k + 1)));
+    StoreU(Or(pair, Or(ShiftLeft<16>(code(k + 2)), ShiftLeft<24>(code(k + 3)))), ints, codes);
   }
-  // As `steps_between`.
-  const V step = Sub(Div(high, splat(255)), Div(low, splat(255)));
-  const Mask<D> is_normal = Ge(step, splat(std::numeric_limits<float>::min()));
-  const V inverse = IfThenElseZero(is_normal, Div(splat(1), step));
-  const Totals zero = NearestInt(Mul(Neg(low), inverse));
-  StoreU(Add(IfThenElseZero(is_normal, step), residue), d, steps);
-  StoreU(zero, ints, zeros);
-  const auto code = [&](int64_t k)
-                        HWY_ATTR { return Min(Add(NearestInt(Mul(seen(k), inverse)), zero), Set(ints, 255)); };
-  for (int64_t k = 0; k < p.depth; k += quad, codes += stride)
-    StoreU(Or(Or(code(k), ShiftLeft<8>(code(k + 1))), Or(ShiftLeft<16>(code(k + 2)), ShiftLeft<24>(code(k + 3)))), ints,
-           codes);
 }
 
 /// For the filters from `first` on. Past the last one, it works that out again.
@@ -387,9 +430,10 @@ void convolve_places(const Patches<float>& p, const FilterBank& bank, const int8
 }
 
 void dequantize_vectors(const int8_t* weights, float scale, int64_t count, float* out) {
-  int64_t k = 0;
-  for (; k + lanes <= count; k += lanes) StoreU(Mul(load_floats(weights + k, lanes), splat(scale)), d, out + k);
-  dequantize_row(weights + k, scale, count - k, out + k);
+  if (count < lanes) return dequantize_row(weights, scale, count, out);
+  const auto restore = [&](int64_t k) HWY_ATTR { StoreU(Mul(load_floats(weights + k), splat(scale)), d, out + k); };
+  for (int64_t k = 0; k + lanes < count; k += lanes) restore(k);
+  restore(count - lanes);
 }
 
 void sum_vectors(const Rows<int8_t>& rows, const float* scales, float factor, float* out) {
@@ -405,10 +449,10 @@ const QuantizedKernels* quantized_table([[maybe_unused]] bool vnni) {
   return &reference_quantized;
 #else
   static constexpr QuantizedKernels widening{multiply_blocks<false>, convolve_places<false>, dequantize_vectors,
-                                             sum_vectors};
+                                             sum_vectors, 70};
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   static constexpr QuantizedKernels with_vnni{multiply_blocks<true>, convolve_places<true>, dequantize_vectors,
-                                              sum_vectors};
+                                              sum_vectors, 30};
   static const bool has_vnni = []() HWY_ATTR {
     constexpr unsigned avx512_vnni = 1U << 11;
     constexpr unsigned avx_vnni = 1U << 4;

@@ -61,8 +61,8 @@ struct QuantizedProduct {
   kernels::QuantizedMatrix weights;
   const kernels::QuantizedKernels& loops;
 
-  /// To add to `product_work`, which is that of floats.
-  int64_t more_work() const { return -product_work(product) * 2 / 3; }
+  /// To add to `product_work`, which is that of floats. Each row is rounded too.
+  int64_t more_work() const { return product_work(product) * (loops.cost - 100) / 100 + product.m * (product.k + 32); }
 
   void multiply(const kernels::Window& share, const kernels::Finish<float>* finish) const {
     loops.multiply(product.block(share.row, share.rows, share.column, share.columns), weights.from(share.column),

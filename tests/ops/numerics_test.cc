@@ -64,7 +64,7 @@ TEST_CASE("row kernels agree with plain loops at every width") {
   std::mt19937 random(2);
   const auto& plain = kernels::reference_rows<float>;
   on_each_target([&] {
-    for (const int64_t width : {1, 3, 4, 15, 16, 17, 50, 128, 181}) {
+    for (const int64_t width : {1, 3, 4, 15, 16, 17, 33, 50, 66, 128, 131, 181}) {
       LoDTensor x = random_tensor(random, f32, {5, width});
       if (width == 17) x.mutable_values<float>()[33] = std::numeric_limits<float>::quiet_NaN();
       const kernels::Rows<float> rows{x.values<float>().data(), 5, width, width};
@@ -75,6 +75,7 @@ TEST_CASE("row kernels agree with plain loops at every width") {
           k.fold_rows(fold, rows, 2, &out[static_cast<int>(fold) * width]);
           out[6 * width + static_cast<int>(fold)] = k.fold(fold, rows.data, 5 * width);
         }
+        k.fold_rows(Fold::sum, {out.data(), 1, width, width}, 3, out.data());  // in place
         k.softmax(rows.data, width, false, &out[3 * width]);
         k.softmax(rows.data, width, true, &out[4 * width]);
         k.add_scaled(rows.data, 3, width, &out[5 * width]);
@@ -370,11 +371,15 @@ TEST_CASE("int8 products are exact on every instruction set, where pairs of them
 TEST_CASE("an int8 product keeps a row that is not finite to itself, and takes any finite one") {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   constexpr float nan = std::numeric_limits<float>::quiet_NaN();
-  const std::vector<float> x{1,      nan, 0, 0, -infinity, 1,        0, 0, 0, 0, 0, 0,
-                             1e-42F, 0,   0, 0, -1.0e38F,  3.25e38F, 0, 0, 0, 0, 0, 255};
-  for_each_int8_product(x, 6, {1, 1, 1, 1}, [&](const std::vector<float>& out) {
-    CHECK_CLOSE(LoDTensor::from(out), LoDTensor::from(std::vector<float>{nan, nan, 0, 0, 2.25e38F, 255}));
-  });
+  std::vector<float> x{1,      nan, 0, 0, -infinity, 1,        0, 0, 0, 0, 0, 0,
+                       1e-42F, 0,   0, 0, -1.0e38F,  3.25e38F, 0, 0, 0, 0, 0, 255};
+  for (const float sign : {1.0F, -1.0F}) {
+    for_each_int8_product(x, 6, {1, 1, 1, 1}, [&](const std::vector<float>& out) {
+      CHECK_CLOSE(LoDTensor::from(out),
+                  LoDTensor::from(std::vector<float>{nan, nan, 0, 0, sign * 2.25e38F, sign * 255}));
+    });
+    std::ranges::transform(x, x.begin(), std::negate());
+  }
 }
 
 }  // namespace
