@@ -43,27 +43,17 @@ class Projection {
     r_ = &r;
     if (r.is("matmul")) return r.attr<bool>("transpose_X") ? weight_gradient() : product();
     if (r.is("quantized_matmul")) return quantized_product();
+    if (r.is("take_rows")) return picked_terms();
     if (r.is("scatter_rows")) return table_gradient();
     return r.op().schema->find_trait<Pointwise>() != nullptr ? before_gather() : Var();
   }
 
-  /// A product of windows as a sum of one for each place, if each is worth working out for distinct ids alone.
+  /// A product of windows as a sum of terms from a product of their rows, if that is worth doing by distinct ids.
   Var split_by_place(Rewriter& r) {
     r_ = &r;
-    const Var y = r.input("Y");
-    const auto lookup = lookup_in(r.input("X"));
-    if (!lookup || !lookup->windows || r.attr<bool>("transpose_X") || r.attr<bool>("transpose_Y") ||
-        !is_worthwhile(y, lookup->length()))
-      return {};
-    const Var rows = source(r.input("X"), "take_rows")->input("X");
-    const auto length = static_cast<int>(lookup->length());
-    const std::vector<Var> weights = split(y, length, 0);
-    std::vector<Var> terms = split(lookup->windows, length, 1);
-    for (int k = 0; k < length; ++k) {
-      terms[k] = take_rows(matmul(rows, weights[k], false, false, r.attr<double>("alpha")),
-                           view(terms[k], {terms[k].dim(0)}, r.output("Out").lod()));
-    }
-    return sum(terms);
+    const auto lookup = weighed_lookup();
+    if (!lookup || !lookup->windows || r.attr<bool>("transpose_X") || r.attr<bool>("transpose_Y")) return {};
+    return product_by_place(source(r.input("X"), "take_rows")->input("X"), places_for(lookup->windows));
   }
 
   /// Has each step gather its own rows, so that they never all exist.
@@ -120,9 +110,9 @@ class Projection {
            index.dim(1).value() <= longest_window;
   }
 
-  static bool is_worthwhile(const Var& weights, int64_t parts = 1) {
+  static bool is_worthwhile(const Var& weights) {
     return weights.rank() == 2 && weights.type().numel().is_constant() &&
-           weights.type().numel().value() >= parts * least_weights;
+           weights.type().numel().value() >= least_weights;
   }
 
   std::optional<Lookup> lookup_in(const Var& x) const {
@@ -140,6 +130,11 @@ class Projection {
     return rows;
   }
 
+  /// What the current product multiplies by its Y.
+  std::optional<Lookup> weighed_lookup() const {
+    return is_worthwhile(r_->input("Y")) ? lookup_in(r_->input("X")) : std::nullopt;
+  }
+
   const Distinct& distinct(const Var& index) {
     Distinct& found = distinct_[index.id()];
     if (!found.ids) {
@@ -155,17 +150,25 @@ class Projection {
                         : take_rows(lookup.table, ids, lookup.fill);
   }
 
-  /// For each place in the window, where each row's term is among `length` terms for every distinct id.
-  std::vector<Var> places(const Lookup& lookup) {
-    const Var slots = distinct(lookup.index).slots;
-    if (!lookup.windows) return {slots};
-    std::vector<int64_t> steps(lookup.length());
+  /// Where each of a row's `length` terms is, among those of all rows. `rows` is a column, or has one for each term.
+  Var term_index(const Var& rows, int64_t length) const {
+    std::vector<int64_t> steps(length);
     std::iota(steps.begin(), steps.end(), 0);
-    const Var all = take_rows(slots, lookup.windows, -1) * static_cast<double>(lookup.length()) +
-                    constant(r_->builder(), LoDTensor::from(steps));
-    std::vector<Var> parts = split(all, static_cast<int>(lookup.length()), 1);
+    return rows * static_cast<double>(length) + constant(r_->builder(), LoDTensor::from(steps));
+  }
+
+  /// For each place in a window, where its term is.
+  std::vector<Var> places_for(const Var& windows) const {
+    const int64_t length = windows.dim(1).value();
+    std::vector<Var> parts = split(term_index(windows, length), static_cast<int>(length), 1);
     for (Var& part : parts) part = view(part, {part.dim(0)});
     return parts;
+  }
+
+  /// The same, among the terms of the distinct ids.
+  std::vector<Var> places(const Lookup& lookup) {
+    const Var slots = distinct(lookup.index).slots;
+    return lookup.windows ? places_for(take_rows(slots, lookup.windows, -1)) : std::vector{slots};
   }
 
   /// Blocks of rows, as blocks of columns; or, from `stacked` false, back again.
@@ -187,23 +190,40 @@ class Projection {
     return view(total, {count, d.dim(1) * lookup.length()});
   }
 
-  Var product() {
-    const Var y = r_->input("Y");
-    const auto lookup = is_worthwhile(y) ? lookup_in(r_->input("X")) : std::nullopt;
-    const bool transposed = r_->attr<bool>("transpose_Y");
-    if (!lookup || (lookup->windows && transposed)) return {};
-    const int64_t length = lookup->length();
-    const Var wide =
-        matmul(distinct_rows(*lookup), rearranged(y, length, true), false, transposed, r_->attr<double>("alpha"));
+  /// The current product, from one of `rows` with the weights of each place.
+  Var product_by_place(const Var& rows, std::vector<Var> places) const {
+    const int64_t length = std::ssize(places);
+    const Var wide = matmul(rows, rearranged(r_->input("Y"), length, true), false, r_->attr<bool>("transpose_Y"),
+                            r_->attr<double>("alpha"));
     const Var terms = view(wide, {wide.dim(0) * length, wide.dim(1) / length});
-    std::vector<Var> parts = places(*lookup);
-    for (Var& part : parts) part = take_rows(terms, view(part, part.shape(), r_->output("Out").lod()));
-    return length == 1 ? parts.front() : sum(parts);
+    for (Var& part : places) part = take_rows(terms, view(part, part.shape(), r_->output("Out").lod()));
+    return length == 1 ? places.front() : sum(places);
+  }
+
+  Var product() {
+    const auto lookup = weighed_lookup();
+    if (!lookup || (lookup->windows && r_->attr<bool>("transpose_Y"))) return {};
+    const Var rows = distinct_rows(*lookup);
+    return product_by_place(rows, places(*lookup));
+  }
+
+  /// The terms that `split_by_place` picks can come straight from the product of the distinct rows.
+  Var picked_terms() const {
+    const Var terms = r_->input("X");
+    const auto gather = terms.rank() == 2 ? source(terms, "take_rows") : std::nullopt;
+    if (!gather || !own_gather(gather->output("Out")) || r_->attr<double>("fill") != 0) return {};
+    const Var wide = gather->input("X");
+    if (wide.rank() != 2 || !wide.dim(1).is_constant() || !terms.dim(1).is_constant() || terms.dim(1) == 0) return {};
+    const auto [length, rest] = std::div(wide.dim(1).value(), terms.dim(1).value());
+    if (length < 2 || length > longest_window || rest != 0) return {};
+    const Var slots = gather->input("Index");
+    const Var index = view(term_index(view(slots, {slots.dim(0), 1}), length), {terms.dim(0)});
+    return take_rows(view(wide, {wide.dim(0) * length, terms.dim(1)}), take_rows(index, r_->input("Index"), -1));
   }
 
   /// A window is rounded as a whole, so its product is no sum of products of its rows.
   Var quantized_product() {
-    const auto lookup = is_worthwhile(r_->input("Y")) ? lookup_in(r_->input("X")) : std::nullopt;
+    const auto lookup = weighed_lookup();
     if (!lookup || lookup->windows) return {};
     const Var slots = distinct(lookup->index).slots;
     return take_rows(quantized_matmul(distinct_rows(*lookup), r_->input("Y"), r_->input("Scale"), r_->input("Balance")),

@@ -31,7 +31,7 @@ void keep_scan_values(Program& program);
 void narrow_to_maxima(Program& program);
 /// Has products that follow a lookup, and their gradients, work on each distinct id once.
 void project_distinct_ids(Program& program);
-/// Writes a product of windows of looked-up rows as one product for each place in the window. `quantize` does so first,
+/// Writes a product of windows of looked-up rows as a sum over a product of those rows. `quantize` does so first,
 /// since `project_distinct_ids` cannot split a window that is rounded as a whole.
 void split_window_products(Program& program);
 /// Packs the matrices that many products read: those of a scan's steps or a loop's passes, and weights that no run

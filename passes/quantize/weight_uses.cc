@@ -90,8 +90,11 @@ std::vector<Var> WeightUses::open_up(const OpDesc& op, const std::vector<Var>& i
     return results;
   }
   const auto is_given_weights = [&](const Var& input) { return is_weight(input); };
+  // Dropout has become an `assign` by now, and either would hide a lookup from `split_window_products`.
+  if (op.type() == "assign") return inputs;
+  const bool hides = op.type() == "call" || op.type() == "dropout";
   const bool wanted = convolves(op) ? is_weight(inputs[1]) && convolves_in_integers(op, inputs[1].type())
-                                    : op.type() == "call" || std::ranges::any_of(inputs, is_given_weights);
+                                    : hides || std::ranges::any_of(inputs, is_given_weights);
   if (!wanted) return {};
   OpDesc bound = op;
   for (size_t next = 0; auto& slot : bound.inputs) {

@@ -106,7 +106,7 @@ TEST_CASE_METHOD(Quantizing, "int8 products of a lookup see each distinct id onc
   const Var x = words(64);
   feeds["words"] = "i64[(1, 3, 1, 5), (), (5), (5, 3, 1, 1)]"_t;
   const LayerOptions layer{.bias = ParamAttr{.initializer = init::normal(0, 1)}};
-  const Quantized small = quantized(model == "window" ? sequence_conv(x, 64, 3, layer) : fc(x, 64, layer),
+  const Quantized small = quantized(model == "window" ? sequence_conv(dropout(x, 0.5), 64, 3, layer) : fc(x, 64, layer),
                                     model == "kept table" ? Names{"table.w"} : Names{});
   // The same rows are rounded either way, so this needs no allowance for a code that moves.
   CHECK(relative_error(run_both_ways(small.program, feeds, {}, small.scope).at("out"), exact()) < 0.03);
