@@ -34,7 +34,14 @@ SERVES = {
 UNTIMED = {op: f"Timed as a part of `{other}`." for op, other in SERVES.items()} | {
     "beam_search_decode": "It follows offsets from step to step, and PyTorch has nothing like it.",
     **dict.fromkeys(
-        ["dequantize", "take_quantized_rows", "quantized_matmul", "pack_quantized", "fused_quantized_matmul"],
+        [
+            "dequantize",
+            "take_quantized_rows",
+            "pool_quantized_rows",
+            "quantized_matmul",
+            "pack_quantized",
+            "fused_quantized_matmul",
+        ],
         "`benchmarks/run int8` times it in whole models.",
     ),
     "quantized_convolve": "`benchmarks/run int8_paddle` times it in whole models.",
