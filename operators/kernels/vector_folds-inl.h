@@ -34,13 +34,13 @@ HWY_INLINE V load_narrow(const Rows<int8_t>& rows, const int8_t* row) {
   return load_floats(padded);
 }
 
-/// Folds `Vectors` vectors of columns, held in registers; with 0, less than one. A vector that would overhang the row
+/// Folds `Vectors` vectors of columns, held in registers; with 0, less than one. If the last would overhang the row, it
 /// ends where that does, and repeats some columns.
 template <Fold Kind, int Vectors, class T, class... Weight>
 HWY_INLINE void fold_columns(const Rows<T>& rows, int64_t first, float scale, float* out, const Weight&... weight) {
   constexpr int count = std::max(Vectors, 1);
-  const int64_t last = rows.width - lanes;
-  const auto column = [&](int j) { return 2 * j < Vectors ? first + j * lanes : std::min(first + j * lanes, last); };
+  const int64_t last = std::min(first + (Vectors - 1) * lanes, rows.width - lanes);
+  const auto column = [&](int j) { return j + 1 < Vectors ? first + j * lanes : last; };
   V totals[count];
   for (V& total : totals) total = splat(identity<float>(Kind));
   for (int64_t k = 0; k < rows.count;) {
@@ -61,27 +61,23 @@ HWY_INLINE void fold_columns(const Rows<T>& rows, int64_t first, float scale, fl
   if (Vectors == 0) store_first(Mul(totals[0], splat(scale)), out, rows.width);
 }
 
+/// Folds the columns from `first` on in tiles of `Vectors`, and what is left in narrower ones. No tile leaves a lone
+/// vector, for that could read columns that are written, and `out` may be a row.
+template <Fold Kind, int Vectors, class T, class... Weight>
+HWY_INLINE void fold_tiles(const Rows<T>& rows, int64_t first, float scale, float* out, const Weight&... weight) {
+  int64_t left = (rows.width - first + lanes - 1) / lanes;
+  for (; left == Vectors || left >= Vectors + 2; left -= Vectors, first += Vectors * lanes)
+    fold_columns<Kind, Vectors>(rows, first, scale, out, weight...);
+  if constexpr (Vectors > 1) {
+    if (left > 0) fold_tiles<Kind, std::min(Vectors - 1, 4)>(rows, first, scale, out, weight...);
+  }
+}
+
 /// As `RowKernels::fold_rows`. If `weight` is given, the k-th row is first multiplied by `weight(k)`.
 template <Fold Kind, class T, class... Weight>
 void fold_rows_as(const Rows<T>& rows, float scale, float* out, const Weight&... weight) {
   if (rows.width < lanes) return fold_columns<Kind, 0>(rows, 0, scale, out, weight...);
-  // No tile leaves less than a vector, for the next would then read columns that are written, and `out` may be a row.
-  for (int64_t first = 0; first < rows.width;) {
-    const int64_t left = rows.width - first;
-    const auto tile = [&]<int Vectors>() HWY_ATTR {
-      fold_columns<Kind, Vectors>(rows, first, scale, out, weight...);
-      first += Vectors * lanes;
-    };
-    if (left > 4 * lanes && (left <= 8 * lanes || left >= 9 * lanes)) {
-      tile.template operator()<8>();
-    } else if (left > 2 * lanes) {
-      tile.template operator()<4>();
-    } else if (left > lanes) {
-      tile.template operator()<2>();
-    } else {
-      tile.template operator()<1>();
-    }
-  }
+  fold_tiles<Kind, 8>(rows, 0, scale, out, weight...);
 }
 
 }  // namespace lodc::kernels::HWY_NAMESPACE
