@@ -66,7 +66,8 @@ function(lodc_embed_headers source)
   file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
     formats/export/device/*.h operators/kernels/*.h operators/portable/*.h)
   list(FILTER headers EXCLUDE REGEX "-inl\\.h$")
-  list(APPEND headers framework/base/arithmetic.h framework/base/random_bits.h framework/tensor/offsets.h)
+  list(APPEND headers framework/base/arithmetic.h framework/base/random_bits.h framework/tensor/offsets.h
+    framework/types/element.h)
   set(script ${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake)
   add_custom_command(OUTPUT ${source} DEPENDS ${headers} ${script} VERBATIM
     COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${source} "-DHEADERS=${headers}" -P ${script})

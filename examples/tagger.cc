@@ -14,10 +14,7 @@ void tag(const lodc::Path& data, const lodc::Path& /*unused*/) {
   const example::Corpus corpus = example::load_corpus(data);
   // Words seen only once count as unknown, so that the model learns what to do with those.
   const Vocabulary vocabulary = example::word_vocabulary(corpus.train, 2);
-  Vocabulary tag_set;
-  for (const Sentence& sentence : corpus.train) {
-    for (const std::string& name : sentence.tags) tag_set.add(name);
-  }
+  const Vocabulary tag_set = example::tag_vocabulary(corpus.train);
 
   lodc::Program program;
   const lodc::Builder b(program);

@@ -21,10 +21,7 @@ using example::Vocabulary;
 void tag(const lodc::Path& data, const lodc::Path& checkpoint) {
   const example::Corpus corpus = example::load_corpus(data);
   const Vocabulary vocabulary = example::word_vocabulary(corpus.train, 2);
-  Vocabulary tag_set;
-  for (const Sentence& sentence : corpus.train) {
-    for (const std::string& name : sentence.tags) tag_set.add(name);
-  }
+  const Vocabulary tag_set = example::tag_vocabulary(corpus.train);
 
   lodc::Program program;
   const lodc::Builder b(program);

@@ -96,4 +96,12 @@ Vocabulary word_vocabulary(const std::vector<Sentence>& sentences, int least) {
   return vocabulary;
 }
 
+Vocabulary tag_vocabulary(const std::vector<Sentence>& sentences) {
+  Vocabulary vocabulary;
+  for (const Sentence& sentence : sentences) {
+    for (const std::string& tag : sentence.tags) vocabulary.add(tag);
+  }
+  return vocabulary;
+}
+
 }  // namespace example

@@ -48,5 +48,6 @@ class Vocabulary {
 
 /// `<unknown>`, then each word that occurs at least `least` times.
 Vocabulary word_vocabulary(const std::vector<Sentence>& sentences, int least = 1);
+Vocabulary tag_vocabulary(const std::vector<Sentence>& sentences);
 
 }  // namespace example

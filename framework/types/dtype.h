@@ -10,12 +10,9 @@
 #include <type_traits>
 
 #include "lodc/framework/base/error.h"
+#include "lodc/framework/types/element.h"
 
 namespace lodc {
-
-/// `i8` only stores quantised weights: there is no arithmetic on it.
-enum class DType : uint8_t { f32, f64, i32, i64, boolean, i8 };
-using enum DType;
 
 inline constexpr std::array all_dtypes{f32, f64, i32, i64, boolean, i8};
 
@@ -31,20 +28,6 @@ inline constexpr DType dtype_of = std::is_same_v<T, float>     ? f32
                                   : std::is_same_v<T, int8_t>  ? i8
                                                                : boolean;
 
-/// Calls `action` with a zero of the C++ type that `dtype` stands for.
-template <class Action>
-constexpr decltype(auto) visit_dtype(DType dtype, const Action& action) {
-  if (dtype == f32) return action(float{});
-  if (dtype == f64) return action(double{});
-  if (dtype == i32) return action(int32_t{});
-  if (dtype == i64) return action(int64_t{});
-  if (dtype == i8) return action(int8_t{});
-  return action(bool{});
-}
-
-constexpr int64_t size_of(DType dtype) {
-  return visit_dtype(dtype, [](auto zero) { return static_cast<int64_t>(sizeof(zero)); });
-}
 constexpr bool is_float(DType dtype) { return dtype == f32 || dtype == f64; }
 constexpr bool is_integer(DType dtype) { return dtype == i32 || dtype == i64; }
 

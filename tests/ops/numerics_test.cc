@@ -64,7 +64,7 @@ TEST_CASE("row kernels agree with plain loops at every width") {
   std::mt19937 random(2);
   const auto& plain = kernels::reference_rows<float>;
   on_each_target([&] {
-    for (const int64_t width : {1, 3, 4, 15, 16, 17, 33, 50, 66, 128, 131, 181}) {
+    for (const int64_t width : {1, 2, 3, 4, 5, 6, 15, 16, 17, 33, 50, 66, 128, 131, 181}) {
       LoDTensor x = random_tensor(random, f32, {5, width});
       if (width == 17) x.mutable_values<float>()[33] = std::numeric_limits<float>::quiet_NaN();
       const kernels::Rows<float> rows{x.values<float>().data(), 5, width, width};

@@ -8,26 +8,9 @@
 
 #include "lodc/formats/export/device/error.h"
 #include "lodc/framework/base/random_bits.h"
+#include "lodc/framework/types/element.h"
 
 namespace lodc {
-
-enum class DType : uint8_t { f32, f64, i32, i64, boolean, i8 };
-inline constexpr DType f32 = DType::f32, f64 = DType::f64, i32 = DType::i32, i64 = DType::i64, boolean = DType::boolean,
-                       i8 = DType::i8;
-
-template <class Action>
-constexpr decltype(auto) visit_dtype(DType dtype, const Action& action) {
-  if (dtype == f32) return action(float{});
-  if (dtype == f64) return action(double{});
-  if (dtype == i32) return action(int32_t{});
-  if (dtype == i64) return action(int64_t{});
-  if (dtype == i8) return action(int8_t{});
-  return action(bool{});
-}
-
-constexpr int64_t size_of(DType dtype) {
-  return visit_dtype(dtype, [](auto zero) { return static_cast<int64_t>(sizeof(zero)); });
-}
 
 inline constexpr int max_rank = 8;
 
