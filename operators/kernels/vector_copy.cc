@@ -13,13 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace lodc::kernels::HWY_NAMESPACE {
 namespace {
 
-/// Calls `body(k)` on whole vectors that cover at least one vector's worth. The last may overlap the one before.
-template <class Body>
-HWY_INLINE void cover(int64_t count, const Body& body) {
-  for (int64_t k = 0; k < count - lanes; k += lanes) body(k);
-  body(count - lanes);
-}
-
 void fill(float value, int64_t count, float* to) {
   if (count < lanes) return store_first(splat(value), to, count);
   cover(count, [&](int64_t k) HWY_ATTR { StoreU(splat(value), d, to + k); });

@@ -88,6 +88,13 @@ HWY_INLINE void store_up_to(V x, float* to, int64_t count) {
   store_first(x, to, count);
 }
 
+/// Calls `body(k)` on whole vectors that cover at least one vector's worth. The last may overlap the one before.
+template <class Body>
+HWY_INLINE void cover(int64_t count, const Body& body) {
+  for (int64_t k = 0; k < count - lanes; k += lanes) body(k);
+  body(count - lanes);
+}
+
 /// c0 + c1 x + c2 x² + ... The coefficients in this file are least-squares fits, reweighted towards equal relative
 /// error.
 template <class... Rest>

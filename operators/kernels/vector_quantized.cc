@@ -431,9 +431,7 @@ void convolve_places(const Patches<float>& p, const FilterBank& bank, const int8
 
 void dequantize_vectors(const int8_t* weights, float scale, int64_t count, float* out) {
   if (count < lanes) return dequantize_row(weights, scale, count, out);
-  const auto restore = [&](int64_t k) HWY_ATTR { StoreU(Mul(load_floats(weights + k), splat(scale)), d, out + k); };
-  for (int64_t k = 0; k + lanes < count; k += lanes) restore(k);
-  restore(count - lanes);
+  cover(count, [&](int64_t k) HWY_ATTR { StoreU(Mul(load_floats(weights + k), splat(scale)), d, out + k); });
 }
 
 void sum_vectors(const Rows<int8_t>& rows, const float* scales, float factor, float* out) {

@@ -25,6 +25,15 @@ const Type& constant_shaped(const OpView& op, const char* slot) {
   return type;
 }
 
+/// An op whose first inputs are rows of int8 weights and their scales. `scaled_rows` checks those.
+OpSchema scaled_rows_schema(const char* type, const char* doc) {
+  return OpSchema(type, doc)
+      .input("X", "", int8_weights)
+      .input("Scale", "[rows].", fixed_factors)
+      .no_gradient(weights_are_frozen)
+      .never_fails();
+}
+
 const Type& scaled_rows(const OpView& op) {
   const Type& x = constant_shaped(op, "X");
   require(x.rank() > 0 && constant_shaped(op, "Scale").shape == Shape{x.dim(0)},
@@ -42,31 +51,23 @@ Type packed_weights_type(Dim channels, Dim depth) {
 
 OpSchema dequantize_op() {
   return with_f32_kernels<dequantize_kernel>(
-      OpSchema("dequantize", "Each row of X times its scale. A row is all that follows the first axis.")
+      scaled_rows_schema("dequantize", "Each row of X times its scale. A row is all that follows the first axis.")
           .example("x = i8[[1, -2], [3, 4]]; s = [0.5, 10]; dequantize(x, s) -> [[0.5, -1], [30, 40]]")
           .onnx("DequantizeLinear")
-          .input("X", "", int8_weights)
-          .input("Scale", "[rows].", fixed_factors)
           .output("Out", "f32.")
           .attr("once", false,
                 "If X and Scale are parameters, keep the result from run to run. `pack_weights` sets it.")
-          .no_gradient(weights_are_frozen)
-          .never_fails()
           .infer([](InferShapeContext& context) { context.set_output("Out", scaled_rows(context).with_dtype(f32)); }),
       i8);
 }
 
 OpSchema take_quantized_rows_op() {
   return with_f32_kernels<take_quantized_rows_kernel>(
-      OpSchema("take_quantized_rows", "`take_rows` of what `dequantize` gives, without making that.")
+      scaled_rows_schema("take_quantized_rows", "`take_rows` of what `dequantize` gives, without making that.")
           .example("x = i8[[1, -2], [3, 4]]; s = [0.5, 10]; i = i64[(1, -1), (0)]; take_quantized_rows(x, s, i) -> "
                    "[([30, 40], [0, 0]), ([0.5, -1])]")
-          .input("X", "", int8_weights)
-          .input("Scale", "[rows].", fixed_factors)
           .input("Index", "Of any shape. An index outside X gives zeros.", indices)
           .output("Out", "f32. The shape and LoD of Index, followed by the shape of a row.")
-          .no_gradient(weights_are_frozen)
-          .never_fails()
           .infer([](InferShapeContext& context) {
             const Shape& table = scaled_rows(context).shape;
             Type out = context.input("Index").with_dtype(f32);
@@ -81,17 +82,14 @@ OpSchema take_quantized_rows_op() {
 }
 
 OpSchema pool_quantized_rows_op() {
-  OpSchema schema("pool_quantized_rows", "`segment_reduce` of what `take_quantized_rows` gives, without making that.");
+  OpSchema schema = scaled_rows_schema("pool_quantized_rows",
+                                       "`segment_reduce` of what `take_quantized_rows` gives, without making that.");
   add_segment_attributes(schema, Segment::sqrt)
       .example(
           "x = i8[[1, -2], [3, 4]]; s = [0.5, 10]; i = i64[(1, -1, 0), ()]; "
           "pool_quantized_rows(x, s, i, lod=i.0, pooltype=SUM) -> [[30.5, 39], [0, 0]]")
-      .input("X", "", int8_weights)
-      .input("Scale", "[rows].", fixed_factors)
       .input("Index", "A vector. An index outside X gives zeros.", indices)
       .output("Out", "f32.")
-      .no_gradient(weights_are_frozen)
-      .never_fails()
       .infer([](InferShapeContext& context) {
         scaled_rows(context);
         require(context.input("Index").rank() == 1, "Index must be a vector");
