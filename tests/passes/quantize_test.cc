@@ -115,7 +115,7 @@ TEST_CASE_METHOD(Quantizing, "int8 products of a lookup see each distinct id onc
 }
 
 TEST_CASE_METHOD(Quantizing, "a pool of int8 rows reads them from the table") {
-  // Between them, the widths fill each size of tile on every instruction set, and leave a part of a vector.
+  // Less than most vectors, whole ones, and several tiles that end in a part of one.
   const int64_t width = GENERATE(5, 16, 187);
   const Pool pool = GENERATE(Pool::sum, Pool::average, Pool::sqrt, Pool::max);
   CAPTURE(width, pool);

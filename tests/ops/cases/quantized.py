@@ -28,18 +28,25 @@ def packed(w):
 
 
 def case_tables(b):
-    table, scale = codes(b, 5, 2, b.w), np.float32([2**-6, 2**-4, 2**-7, 2**-5, 2**-3])  # so that sums are exact
+    table, scale = codes(b, 5, 2, b.w), factors(b, 5)
     whole = table * scale[:, None, None]
     yield Case("dequantize(table, scale)", whole, table=table, scale=scale)
     index = b.ragged(kind=7)
     index.v -= 1
     rows = np.concatenate([whole, np.zeros_like(whole[:1])])[index.v]
     yield Case("take_quantized_rows(table, scale, i)", index.like(rows), table=table, scale=scale, i=index)
+
+
+def case_pools(b):
+    table, scale = codes(b, 5, 2, b.w), np.float32([2**-6, 2**-4, 2**-7, 2**-5, 2**-3])  # so that sums are exact
+    index = b.ragged(kind=7)
+    index.v -= 1
+    whole = np.pad(table * scale[:, None, None].astype(np.float64), [(0, 1), (0, 0), (0, 0)])
+    rows = index.like(whole[index.v])
     for kind, power in (("SUM", 0), ("SQRT", 0.5), ("AVERAGE", 1)):
         call = f"pool_quantized_rows(table, scale, i, lod={levels_of('i', index)}, pooltype={kind}, pad_value=7)"
-        looked_up = index.like(rows.astype(np.float64))
-        sums = [s.sum(0) / len(s) ** power if len(s) else np.full(s.shape[1:], 7) for s in looked_up.sequences()]
-        yield Case(call, looked_up.pooled(sums, dtype=np.float32), table=table, scale=scale, i=index)
+        sums = [s.sum(0) / len(s) ** power if len(s) else np.full(s.shape[1:], 7) for s in rows.sequences()]
+        yield Case(call, rows.pooled(sums, dtype=np.float32), table=table, scale=scale, i=index)
 
 
 def case_products(b):
